@@ -1,0 +1,1 @@
+"""Evidence-backed experience memory for AI agents."""

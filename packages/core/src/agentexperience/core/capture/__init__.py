@@ -1,0 +1,1 @@
+"""Turning what an agent did into a sanitized, bounded run."""

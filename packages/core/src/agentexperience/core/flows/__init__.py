@@ -1,0 +1,1 @@
+"""Operations that read from a store, decide, and write."""

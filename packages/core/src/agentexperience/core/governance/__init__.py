@@ -1,0 +1,1 @@
+"""How a record gains and loses trust."""

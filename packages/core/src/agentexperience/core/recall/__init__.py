@@ -1,0 +1,1 @@
+"""Choosing the lessons that fit a request."""

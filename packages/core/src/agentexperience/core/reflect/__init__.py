@@ -1,0 +1,1 @@
+"""Writing the lesson of a verified run."""

@@ -1,0 +1,1 @@
+"""Reading agent runs from saved chat transcripts."""

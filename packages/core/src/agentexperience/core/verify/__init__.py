@@ -1,0 +1,1 @@
+"""Deciding from the host's evidence whether a run succeeded."""

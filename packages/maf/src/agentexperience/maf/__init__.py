@@ -1,0 +1,1 @@
+"""Experience memory for Microsoft Agent Framework agents."""
