@@ -1,0 +1,59 @@
+"""IDs: random ones, and those derived from a run so that finalizing it again writes nothing new."""
+
+import os
+from collections.abc import Iterable
+from hashlib import sha256
+from uuid import UUID, SafeUUID
+
+from agentexperience.core.identity import Scope
+
+_NAMESPACE = bytes.fromhex("0b6a8a3f1c2d4f5e9a703d1c9f2b8e41")
+_FREE_BITS = ~(0xF << 76 | 0b11 << 62)
+_UNKNOWN = SafeUUID.unknown
+
+
+def _uuid(data: bytes, version: int) -> UUID:
+    # Every tool call needs an ID, and UUID's constructor spends most of its time checking arguments.
+    made = object.__new__(UUID)
+    object.__setattr__(made, "int", int.from_bytes(data) & _FREE_BITS | version << 76 | 0b10 << 62)
+    object.__setattr__(made, "is_safe", _UNKNOWN)
+    return made
+
+
+def new_id() -> UUID:
+    """Return a random version 4 UUID."""
+    return _uuid(os.urandom(16), 4)
+
+
+def uuid8(data: bytes) -> UUID:
+    """Hash `data` with SHA-256, and make a version 8 UUID of the digest's first half."""
+    return _uuid(sha256(data).digest()[:16], 8)
+
+
+def scope_bytes(fields: Scope | Iterable[str | None]) -> bytes:
+    """Lay out fields so that no two lists share their bytes. A lone surrogate counts as U+FFFD."""
+    parts = []
+    for field in fields.fields if isinstance(fields, Scope) else fields:
+        if field is None:
+            parts.append(b"\x00")
+            continue
+        if not field.isascii():
+            field = field.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+        data = field.encode()
+        parts.append(b"\x01" + len(data).to_bytes(4) + data)
+    return b"".join(parts)
+
+
+def experience_id(run_id: UUID, scope: Scope | Iterable[str | None]) -> UUID:
+    """Derive the ID of the record that a run becomes."""
+    return uuid8(_NAMESPACE + run_id.bytes + b"\x01" + scope_bytes(scope))
+
+
+def initial_event_id(run_id: UUID, scope: Scope | Iterable[str | None]) -> UUID:
+    """Derive the ID of that record's first lifecycle event."""
+    return uuid8(_NAMESPACE + run_id.bytes + b"\x02" + scope_bytes(scope))
+
+
+def reflection_id(run_id: UUID) -> UUID:
+    """Derive the ID of a run's reflection."""
+    return uuid8(_NAMESPACE + run_id.bytes + b"\x03")
