@@ -1,0 +1,162 @@
+"""Recognizing a failure that a tool returned instead of raising."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+from agentexperience.core.capture.members import members_of_repr, parse_json
+from agentexperience.core.capture.values import text_of
+
+REPORTED = "ToolReportedError"
+EXIT_MEMBERS = frozenset({"exitcode", "exit_code", "returncode", "return_code"})
+
+NUMBER = r"(-?[0-9]++(?:\.[0-9]++)?)\b"
+SEPARATOR = r"\s*+(?:[:=]\s*+)?"
+
+_LISTED_FAILURES = ("errors", "failures", "failed")
+_NOTHING = frozenset({"", "none", "null", "nil", "false", "0", "no", "n/a", "ok", "no error", "no errors"})
+_OPENS_WITH_ERROR = r"""(?x)\s*+(?:
+    \[?(?i:error)\b(?![-'./]\w|=)
+      (?!(?i:\s*+(?:code\s*+)?[]:=]?\s*+
+          (?:none|null|nil|false|0|n/a|no\ errors?|""|''|\[]|\{})[ \t.]*+(?:$|[,;\r\n])
+        | \ (?:count|rate|budget|free)\b))
+    | Traceback\ \(most\ recent\ call\ last\)
+    | [A-Z]\w{0,60}(?:Error|Exception)(?::\ |\(['"]|\(\)|$)
+)"""
+# "Exit 12 is closed" is about a road.
+_OPENS_WITH_EXIT = (
+    r"\s*+(?:(?i:(?:(?:process|command) )?(?:exit(?:ed)?(?: with)?[ _]?(?:code|status)|return[ _]?code))"
+    rf"{SEPARATOR}|(?i:exit) *[:=] *|exit (?=-?[0-9]++(?! [a-z]))){NUMBER}"
+)
+_STRICT_EXIT = (
+    r"(?i)\b(?:exit(?:ed)?(?: with)?(?:[ _]?(?:code|status))?|return[ _]?code)"
+    rf"""["']?[ \t]*+(?:[:=]\s*+["']?)?{NUMBER}"""
+)
+# Alternatives that capture nothing use up a harmless count, so its number is not read with the next word.
+_STRICT_COUNT = r"""(?xim)
+    [:=]\ *+[0-9]++\ ++(?=(?:failed|failures|errors)\ *+[:=]\ *+[0-9])
+  | \b(?:0++|no|zero)\ (?:\w++\ )?(?:failed|failures?|errors)\b
+  | \b0++(?:\ of\ |\ out\ of\ |/)[0-9]++\ (?:\w++\ )?failed\b
+  | \bexpected\ failures\ *+[:=]\ *+[0-9]++
+  | (?<![\w.])( [1-9][0-9]*+\ (?:(?:tests?|checks?|specs?|examples?)\ )?(?:failed|failing|failures?)\b
+                (?!\ *+[:=]\ *+0\b) )
+  | (?:^|[,=(:]\ ?|found\ |with\ )( [1-9][0-9]*+\ errors? )(?=\ in\ |\ and\ |\ generated|\ *+(?:[,.;)"=\r]|$))
+  | \b( (?:failed|failures|errors)["']?\ *+[:=]\ *+"?[1-9][0-9]*+ )
+  | \b( (?:build|tests?)\ (?:failed|failure) )\b(?!["']?\ *+[:=]\ *+[0-9])
+  | (?:^|---\ )((?-i:FAIL(?:ED)?))\b(?!\ *+[:=]?\ *+0\b)
+"""
+
+_compiled = cache(re.compile)
+
+
+def exit_class(code: str) -> str | None:
+    """Name an exit code as it was written: zero in any spelling is no failure."""
+    mantissa = code.lower().partition("e")[0]
+    if not mantissa.strip("-0."):
+        return None
+    digits = code.lstrip("-").lstrip("0")
+    return f"exit {'-' * code.startswith('-')}{digits}" if digits.isdigit() and len(digits) <= 6 else REPORTED
+
+
+def as_number(value: object) -> str | None:
+    """Return the text of a number, or of a string that is one."""
+    text = str(value).strip() if type(value) in (int, float, str) else ""
+    return text if _compiled(r"-?[0-9]++(?:\.[0-9]++)?(?:[eE][-+]?[0-9]++)?").fullmatch(text) else None
+
+
+def failure(text: str, *, strict: bool = False) -> str | None:
+    """Return the error that a result's text reports, or None. `strict` also looks inside the output."""
+    lower = text.lower()
+    if not (
+        "error" in lower
+        or "exit" in lower
+        or "false" in lower
+        or "code" in lower
+        or "exception" in lower
+        or "traceback" in lower
+        or (strict and "fail" in lower)
+    ):
+        return None
+    return _read(text, strict, 0) or (_anywhere(text, lower) if strict else None)
+
+
+def _read(value: Any, strict: bool, depth: int) -> str | None:
+    if depth > 6:
+        return None
+    if isinstance(value, str):
+        if _compiled(_OPENS_WITH_ERROR).match(value):
+            return value.strip()
+        if opening := _compiled(_OPENS_WITH_EXIT).match(value):
+            return exit_class(opening[1])
+        parsed = parse_json(value)
+        value = dict(members_of_repr(value)) if parsed is None else parsed
+        if isinstance(value, str):
+            return _read(value, strict, depth + 1)
+    if isinstance(value, dict):
+        return _read_members({name.lower(): item for name, item in value.items()}, strict, depth)
+    return next(filter(None, (_read(text, strict, depth + 1) for text in _text_blocks(value))), None)
+
+
+def _text_blocks(content: Any) -> Iterator[str]:
+    for block in content if isinstance(content, list) else ():
+        if isinstance(block, dict) and block.get("type") == "text" and isinstance(block.get("text"), str):
+            yield block["text"]
+
+
+def _read_members(members: dict[str, Any], strict: bool, depth: int) -> str | None:
+    for name, value in members.items():
+        if name in EXIT_MEMBERS and (code := as_number(value)) and (cls := exit_class(code)):
+            return cls
+    error = members.get("error")
+    # A fraction under this name is a measurement.
+    if error and not isinstance(error, float) and text_of(error).strip().lower() not in _NOTHING:
+        return text_of(error) if isinstance(error, str | dict | list) else _explanation(members)
+
+    wrapped = [members.get("structuredcontent") or members.get("structured_content")]
+    if isinstance(members.get("content"), list):
+        wrapped.append(members["content"])
+    if members.keys() <= {"result", "iserror", "is_error", "error"}:
+        wrapped.append(members.get("result"))
+    for inner in filter(None, wrapped):
+        if found := _read(inner, strict, depth + 1):
+            return found
+
+    status = members.get("status")
+    status = status.lower() if isinstance(status, str) else None
+    failed = (
+        any(members.get(name) is False or members.get(name) == "false" for name in ("ok", "success"))
+        or True in (members.get("iserror"), members.get("is_error"))
+        # Without a message, a status is more likely that of the thing which was looked up.
+        or (status == "error" and "message" in members)
+    )
+    if strict and not failed:
+        failed = (
+            status in ("error", "failed", "failure", "fail")
+            or members.get("passed") is False
+            or members.get("failed") is True
+            or any(isinstance(members.get(name), list) and members[name] for name in _LISTED_FAILURES)
+        )
+    return _explanation(members) if failed else None
+
+
+def _explanation(members: dict[str, Any]) -> str:
+    said = (members.get(name) for name in ("message", "reason", "detail", "content"))
+    texts = (*said, *_text_blocks(members.get("content")))
+    return next((text for text in texts if isinstance(text, str) and text.strip()), REPORTED)
+
+
+def _anywhere(text: str, lower: str) -> str | None:
+    # Output that was serialized has its line ends and colours escaped.
+    text = _compiled(r"(?:\x1b|\\++(?:u001b|x1b))\[[0-9;]*+m|(\\++[nrt]?)").sub(
+        lambda match: "\n" if match[1] and match[1][-1] != "\\" else "", text
+    )
+    if "exit" in lower or "code" in lower:
+        for match in _compiled(_STRICT_EXIT).finditer(text):
+            if cls := exit_class(match[1]):
+                return cls
+    if "fail" in lower or "error" in lower:
+        for match in _compiled(_STRICT_COUNT).finditer(text):
+            if match.lastindex:
+                return str(match[match.lastindex]).replace('"', "").replace("'", "")
+    return None
