@@ -1,0 +1,144 @@
+"""The `brief` entry: a run's steps, what failed, and what fixed it."""
+
+import re
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from agentexperience.core.block.lines import Lines, word
+from agentexperience.core.block.neutralize import quoted, title, unify_line_breaks
+from agentexperience.core.block.note import lesson_calls, note_of, stored_calls
+from agentexperience.core.block.policy import BlockPolicy
+from agentexperience.core.block.ranked import Ranked
+from agentexperience.core.block.steps import trace
+from agentexperience.core.block.words import Everything
+from agentexperience.core.record.error_class import tokens
+from agentexperience.core.record.note import Note, Step
+from agentexperience.core.record.numbers import fixed
+from agentexperience.core.record.values import ELIGIBLE, CheckResult, Record, Verification
+from agentexperience.core.record.visible import visible
+from agentexperience.core.text import abridge, clip, collapse
+
+_SHORT_BYTES = 2000
+"""Past this, an entry gives up everything but its failures and fixes."""
+_MOST_BYTES = 4000
+_FRAME_BYTES = 300
+_TITLE_UNITS = 120
+_REQUEST_UNITS = 320
+_ERROR_UNITS = 160
+_SCANNED_UNITS = 8000
+_CHECKS = 4
+_TROUBLE = re.compile("error|exception|fail|fatal|denied|refused|invalid|cannot|not found", re.IGNORECASE)
+
+
+def entry(number: int, ranked: Ranked, policy: BlockPolicy) -> str:
+    """Write one record's lesson, each line ending in LF."""
+    record = ranked.record
+    heading = title(visible(clip(record.task_id, _TITLE_UNITS)))
+    start = f"--- RECORD {number}: {heading} ---\nConfidence: {_standing(ranked)}\n"
+    end = f"--- END RECORD {number} ---\n"
+    room = min(_MOST_BYTES, policy.max_bytes - _FRAME_BYTES) - _size(start + end)
+    for body, limit in _bodies(record, ranked.note or note_of(record, policy), policy):
+        if _size(body) <= min(limit, room):
+            break
+    return start + body + end
+
+
+def _size(text: str) -> int:
+    return len(text.encode("utf-8", "surrogatepass"))
+
+
+def _standing(ranked: Ranked) -> str:
+    record = ranked.record
+    outcome = record.payload.outcome
+    verified = outcome.status == Verification.VERIFIED
+    checks = list(
+        dict.fromkeys(
+            word(item.check_id)
+            for item in outcome.evidence
+            if item.result == CheckResult.PASS or not verified
+        )
+    )
+    parts = [fixed(record.confidence, 2)]
+    if checks:
+        parts.append(f"checked by {', '.join(checks[:_CHECKS])}{', …' if len(checks) > _CHECKS else ''}")
+    if verified:
+        runs = "run" if ranked.total_runs == 1 else "runs"
+        parts.append(f"{ranked.verified_runs} of {ranked.total_runs} {runs} with these steps verified")
+    else:
+        parts.append("not verified")
+    if record.status not in ELIGIBLE:
+        parts.append(record.status)
+    return " · ".join(parts)
+
+
+def _bodies(record: Record, note: Note, policy: BlockPolicy) -> Iterator[tuple[str, int]]:
+    """Yield ever shorter bodies, each with the most bytes at which it is still the one to show."""
+    if policy.detail == "full":
+        lines = _full_lines(record, note, policy)
+        request = record.payload.task_summary
+        opening = f"Request: {_quote(request, _REQUEST_UNITS)}\n" if request else ""
+        episodes = "".join(lines.episodes())
+        yield opening + lines.steps() + episodes, _SHORT_BYTES
+        yield opening + lines.steps(arguments=False) + episodes, _MOST_BYTES
+        yield lines.steps(arguments=False, limit=3) + episodes, _MOST_BYTES
+    unnamed = policy.ignore_tools and any(step.tool is None for step in note.steps)
+    lines = Lines(
+        note.steps, note.fixes, policy, stored_calls(record) if unnamed or policy.keep_arguments else ()
+    )
+    fixes = lines.episodes()
+    episodes = "".join(fixes)
+    yield lines.steps() + episodes, _SHORT_BYTES
+    yield lines.steps(arguments=False) + episodes, _SHORT_BYTES
+    steps = lines.steps(arguments=False, limit=3)
+    yield steps + episodes, _MOST_BYTES
+    # Only failures and fixes are left. An entry that the host's own limit cannot hold is omitted whole, by
+    # the block; one past ours keeps the fixes nearest to the verdict, and says so.
+    size = _size(steps + episodes)
+    cut = 0
+    while size > _MOST_BYTES - 2 * _FRAME_BYTES and cut < len(fixes):
+        size -= _size(fixes[cut])
+        cut += 1
+    if cut:
+        yield f"{steps}({cut} earlier of {len(fixes)} fixes did not fit)\n{''.join(fixes[cut:])}", _MOST_BYTES
+
+
+def _full_lines(record: Record, note: Note, policy: BlockPolicy) -> Lines:
+    calls = lesson_calls(record, stored_calls(record))
+    steps, fixes = trace(calls, Everything(), record.payload.task_summary)
+    known = (*note.steps, *[Step()] * (len(steps) - len(note.steps)))
+    errors = {
+        position: _quote(line, _ERROR_UNITS)
+        for position, call in enumerate(calls)
+        if call.error and (line := _telling_line(call.error)) and line != known[position].error_class
+    }
+    return Lines(
+        [_full_step(*pair) for pair in zip(steps, known, strict=False)], fixes, policy, calls, errors
+    )
+
+
+def _full_step(step: Step, safe: Step) -> Step:
+    """Keep the class and the values that the note has, and of the rest only scalars at the top level."""
+    closed = {argument.name for argument in safe.arguments}
+    arguments = tuple(
+        argument
+        for argument in step.arguments
+        if argument.name in closed or not (argument.is_list or "." in (argument.name or ""))
+    )
+    return replace(step, arguments=arguments, error_class=safe.error_class)
+
+
+def _quote(text: str, units: int) -> str:
+    return quoted(abridge(collapse(text), units), units)
+
+
+def _telling_line(error: str) -> str:
+    """Pick the line of an error that says most about its cause."""
+    lines = [line for line in unify_line_breaks(abridge(error, _SCANNED_UNITS)).split("\n") if line.strip()]
+    if any(line.startswith("Traceback (") for line in lines):
+        raised = [line for line in lines if not line[0].isspace() and not line.startswith("Traceback (")]
+        return collapse(next((line for line in reversed(raised) if tokens(line)), lines[-1]))
+    # A banner or a bare exit code has too few words to tell anything.
+    wordy = [line for line in lines if sum(any(map(str.isalpha, part)) for part in line.split()) > 2]
+    candidates = [line for line in wordy if _TROUBLE.search(line)] or wordy or lines
+    return collapse(candidates[0]) if candidates else ""

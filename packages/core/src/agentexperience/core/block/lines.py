@@ -1,0 +1,175 @@
+"""A lesson's `Steps`, `Failed` and `Fix` lines."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from agentexperience.core.block import neutralize, tried
+from agentexperience.core.block.policy import BlockPolicy
+from agentexperience.core.record.note import Argument, Fix, Mention, Step
+from agentexperience.core.record.runs import Call
+from agentexperience.core.record.tools import Scalar
+
+UNNAMED = "(undeclared tool)"
+
+_ARGUMENTS = 12
+_VALUES = 4
+_STEP_VALUES = 3
+_PLAIN = re.compile(r"[A-Za-z0-9_.]{1,64}")
+_OUR_PUNCTUATION = str.maketrans({"←": "< -", "×": "x", "·": ".", '"': "'", "(": "{", ")": "}", "=": ":"})
+
+
+def word(text: str) -> str:
+    """Write a name so that it cannot pass for a label, a value or a source."""
+    return text if _PLAIN.fullmatch(text) else neutralize.name(text).translate(_OUR_PUNCTUATION)
+
+
+def _value(value: Scalar) -> str:
+    if isinstance(value, str) and _PLAIN.fullmatch(value):
+        return f'"{value}"'
+    return tried.argument({"value": value}, "value") or ""
+
+
+def _values(argument: Argument) -> str:
+    text = _listed([_value(value) for value in argument.values[: _VALUES + 1]], _VALUES)
+    return f"[{text}]" if argument.is_list else text
+
+
+def _listed(items: Sequence[str], limit: int, separator: str = ", ") -> str:
+    return separator.join(items if len(items) <= limit else (*items[:limit], "…"))
+
+
+def _times(text: str, count: int) -> str:
+    return text if count == 1 else f"{text} ×{count}"
+
+
+def _counted(items: Iterable[str]) -> list[str]:
+    counts: dict[str, int] = {}
+    for item in items:
+        counts[item] = counts.get(item, 0) + 1
+    return [_times(item, count) for item, count in counts.items()]
+
+
+def _with_arguments(tool: str, arguments: Sequence[str]) -> str:
+    return f"{tool}({_listed(arguments, _ARGUMENTS)})" if arguments else tool
+
+
+class Lines:
+    """Writes steps and fixes as one reader wants them.
+
+    `calls` are the record's own, which only `ignore_tools` and `keep_arguments` look at. `errors` holds the
+    words to quote for a failed call, by position.
+    """
+
+    def __init__(
+        self,
+        steps: Sequence[Step],
+        fixes: Sequence[Fix],
+        policy: BlockPolicy,
+        calls: Sequence[Call] = (),
+        errors: dict[int, str] | None = None,
+    ) -> None:
+        self._steps = steps
+        self._errors = errors or {}
+        self._names: dict[int, str] = {}
+        """The name of each call that is shown, by position."""
+        self._kept: dict[int, dict[str, str]] = {}
+        for position, step in enumerate(steps):
+            tool = calls[position].tool if position < len(calls) else step.tool
+            if tool in policy.ignore_tools:
+                continue
+            if tool in policy.keep_arguments and position < len(calls):
+                self._kept[position] = {
+                    word(key): value
+                    for key in policy.keep_arguments[tool]
+                    if (value := tried.argument(calls[position].arguments, key)) is not None
+                }
+            elif step.tool is None:
+                tool = None
+            self._names[position] = UNNAMED if tool is None else word(tool)
+        self.fixes = [fix for fix in fixes if fix.failures[0][-1].position in self._names]
+
+    def steps(self, *, arguments: bool = True, limit: int = 20) -> str:
+        """Name each tool once, in order of first call, with the values it took that no fix shows."""
+        counts = Counter(self._names.values())
+        taken = self._taken() if arguments else {}
+        shown = []
+        for tool, count in counts.items():
+            pairs = [
+                f"{name}={_listed(sorted(values), _STEP_VALUES, ' | ')}"
+                for name, values in sorted(taken.get(tool, {}).items())
+            ]
+            shown.append(_times(_with_arguments(tool, pairs), count))
+        return f"Steps: {_listed(shown, limit) or '(no tool called)'}\n"
+
+    def episodes(self) -> list[str]:
+        """Return the `Failed` lines and the `Fix` line of each fix, leaving out repeats."""
+        return list(dict.fromkeys(map(self._episode, self.fixes)))
+
+    def _taken(self) -> dict[str, dict[str, set[str]]]:
+        mentions = [mention for fix in self.fixes for mention in fix.calls]
+        told = {
+            (self._names.get(mention.position), name)
+            for mention in mentions
+            for name in (
+                *(word(argument.name) for argument in mention.arguments if argument.name),
+                *self._kept.get(mention.position, ()),
+            )
+        }
+        taken: dict[str, dict[str, set[str]]] = {}
+        for position, tool in self._names.items():
+            step = self._steps[position]
+            if step.failed or not (step.arguments or position in self._kept):
+                continue
+            pairs = {word(argument.name or ""): _values(argument) for argument in step.arguments}
+            for name, value in (pairs | self._kept.get(position, {})).items():
+                if (tool, name) not in told:
+                    taken.setdefault(tool, {}).setdefault(name, set()).add(value)
+        return taken
+
+    def _episode(self, fix: Fix) -> str:
+        failed = "".join(f"Failed: {line}\n" for line in _counted(map(self._failure, fix.failures)))
+        tool = self._names[fix.failures[0][-1].position]
+        if not fix.calls:
+            return f"{failed}Not fixed: {tool} did not succeed afterwards\n"
+        calls = _counted(self._calls(fix.calls))
+        retried = " (retried unchanged)" if len(calls) == 1 and not fix.calls[-1].arguments else ""
+        return f"{failed}Fix: {', '.join(calls)}{retried}\n"
+
+    def _failure(self, mentions: tuple[Mention, ...]) -> str:
+        position = mentions[-1].position
+        error_class = self._steps[position].error_class
+        outcome = word(error_class) if error_class else ""
+        if quote := self._errors.get(position):
+            outcome = f"{outcome} {quote}".lstrip()
+        return f"{', '.join(self._calls(mentions))} → {outcome or 'error'}"
+
+    def _calls(self, mentions: tuple[Mention, ...]) -> Iterator[str]:
+        for mention in mentions:
+            if (tool := self._names.get(mention.position)) is None:
+                continue
+            kept = dict(self._kept.get(mention.position, ()))
+            changes = [
+                self._argument(argument, kept, alone=len(mention.arguments) == 1)
+                for argument in mention.arguments
+            ]
+            yield _with_arguments(tool, [*(f"{name}={value}" for name, value in kept.items()), *changes])
+
+    def _argument(self, argument: Argument, kept: dict[str, str], *, alone: bool) -> str:
+        """Say the most that is known of an argument. Its value is taken out of `kept` if it is there."""
+        if argument.name is None:
+            return "arguments changed" if alone else "other arguments changed"
+        name = word(argument.name)
+        source = next((self._names[at] for at in argument.sources if at in self._names), None)
+        origin = source or (argument.origin and f"the {argument.origin}")
+        arrow = f" ← {origin}" if origin else ""
+        if value := kept.pop(name, None):
+            return f"{name}={value}{arrow}"
+        if argument.values:
+            return f"{name}={_values(argument)}{arrow}"
+        if argument.became:
+            return f"{name} changed to {argument.became}{arrow}"
+        if arrow:
+            return f"another {name}{arrow}" if source and argument.change == "another" else name + arrow
+        change = "changed" if argument.change == "another" else argument.change
+        return f"{name} {change}" if change else name
