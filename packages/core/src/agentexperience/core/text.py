@@ -27,7 +27,9 @@ def prefix(text: str, units: int) -> str:
 
 def clip(text: str, units: int) -> str:
     """Fit `text` within `units`, ending in an ellipsis if it was cut."""
-    return text if length(text) <= units else prefix(text, units - 1) + "…"
+    if length(text) <= units:
+        return text
+    return prefix(text, units - 1) + "…" if units > 0 else ""
 
 
 def abridge(text: str, units: int) -> str:

@@ -1,4 +1,4 @@
-"""An error's class: the few tokens, such as `exit 3` or `HTTP 404`, that name a failure without quoting it."""
+"""An error's class: a few tokens, like `exit 3` or `HTTP 404`, that name a failure without quoting it."""
 
 import builtins
 import re
