@@ -290,6 +290,19 @@ def test_a_traceback_is_told_by_its_exception():
     assert body([bad("book", error)], detail="full")[2] == 'Failed: book → KeyError "KeyError: 7"'
 
 
+def test_a_retry_is_not_called_unchanged_when_a_secret_may_have_changed():
+    calls = [bad("book", extra="[redacted]"), ok("book", extra="[redacted]")]
+
+    assert body(calls)[-1] == "Fix: book (retried; a redacted value may differ)"
+
+
+def test_full_shows_the_end_of_a_long_value():
+    command = "make " + "target " * 60
+    calls = [bad("book", extra=command), ok("book", extra=command + "--offline")]
+
+    assert body(calls, detail="full")[-1].endswith('target --offline")')
+
+
 def test_an_unverified_run_says_so():
     entry = brief.entry(1, ranked(triage(), verified=False), BlockPolicy())
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from agentexperience.core.block.lines import Lines, word
-from agentexperience.core.block.neutralize import quoted, title, unify_line_breaks
+from agentexperience.core.block.lines import Lines, quote, word
+from agentexperience.core.block.neutralize import title, unify_line_breaks
 from agentexperience.core.block.note import lesson_calls, note_of, stored_calls
 from agentexperience.core.block.policy import BlockPolicy
 from agentexperience.core.block.ranked import Ranked
@@ -77,7 +77,7 @@ def _bodies(record: Record, note: Note, policy: BlockPolicy) -> Iterator[tuple[s
     if policy.detail == "full":
         lines = _full_lines(record, note, policy)
         request = record.payload.task_summary
-        opening = f"Request: {_quote(request, _REQUEST_UNITS)}\n" if request else ""
+        opening = f"Request: {quote(request, _REQUEST_UNITS)}\n" if request else ""
         episodes = "".join(lines.episodes())
         yield opening + lines.steps() + episodes, _SHORT_BYTES
         yield opening + lines.steps(arguments=False) + episodes, _MOST_BYTES
@@ -108,7 +108,7 @@ def _full_lines(record: Record, note: Note, policy: BlockPolicy) -> Lines:
     steps, fixes = trace(calls, Everything(), record.payload.task_summary)
     known = (*note.steps, *[Step()] * (len(steps) - len(note.steps)))
     errors = {
-        position: _quote(line, _ERROR_UNITS)
+        position: quote(line, _ERROR_UNITS)
         for position, call in enumerate(calls)
         if call.error and (line := _telling_line(call.error)) and line != known[position].error_class
     }
@@ -126,10 +126,6 @@ def _full_step(step: Step, safe: Step) -> Step:
         if argument.name in closed or not (argument.is_list or "." in (argument.name or ""))
     )
     return replace(step, arguments=arguments, error_class=safe.error_class)
-
-
-def _quote(text: str, units: int) -> str:
-    return quoted(abridge(collapse(text), units), units)
 
 
 def _telling_line(error: str) -> str:

@@ -9,12 +9,15 @@ from agentexperience.core.block.policy import BlockPolicy
 from agentexperience.core.record.note import Argument, Fix, Mention, Step
 from agentexperience.core.record.runs import Call
 from agentexperience.core.record.tools import Scalar
+from agentexperience.core.text import abridge, collapse
 
 UNNAMED = "(undeclared tool)"
 
 _ARGUMENTS = 12
 _VALUES = 4
 _STEP_VALUES = 3
+_FIX_UNITS = 160
+_STEP_UNITS = 64
 _PLAIN = re.compile(r"[A-Za-z0-9_.]{1,64}")
 _OUR_PUNCTUATION = str.maketrans({"←": "< -", "×": "x", "·": ".", '"': "'", "(": "{", ")": "}", "=": ":"})
 
@@ -24,14 +27,19 @@ def word(text: str) -> str:
     return text if _PLAIN.fullmatch(text) else neutralize.name(text).translate(_OUR_PUNCTUATION)
 
 
-def _value(value: Scalar) -> str:
-    if isinstance(value, str) and _PLAIN.fullmatch(value):
-        return f'"{value}"'
+def quote(text: str, units: int) -> str:
+    """Quote a text's start and end: two long commands or paths tend to differ in their last words."""
+    return neutralize.quoted(abridge(collapse(text), units), units)
+
+
+def _value(value: Scalar, units: int) -> str:
+    if isinstance(value, str):
+        return f'"{value}"' if _PLAIN.fullmatch(value) else quote(value, units)
     return tried.argument({"value": value}, "value") or ""
 
 
-def _values(argument: Argument) -> str:
-    text = _listed([_value(value) for value in argument.values[: _VALUES + 1]], _VALUES)
+def _values(argument: Argument, units: int) -> str:
+    text = _listed([_value(value, units) for value in argument.values[: _VALUES + 1]], _VALUES)
     return f"[{text}]" if argument.is_list else text
 
 
@@ -121,7 +129,7 @@ class Lines:
             step = self._steps[position]
             if step.failed or not (step.arguments or position in self._kept):
                 continue
-            pairs = {word(argument.name or ""): _values(argument) for argument in step.arguments}
+            pairs = {word(argument.name or ""): _values(argument, _STEP_UNITS) for argument in step.arguments}
             for name, value in (pairs | self._kept.get(position, {})).items():
                 if (tool, name) not in told:
                     taken.setdefault(tool, {}).setdefault(name, set()).add(value)
@@ -133,15 +141,17 @@ class Lines:
         if not fix.calls:
             return f"{failed}Not fixed: {tool} did not succeed afterwards\n"
         calls = _counted(self._calls(fix.calls))
-        retried = " (retried unchanged)" if len(calls) == 1 and not fix.calls[-1].arguments else ""
+        retried = ""
+        if len(calls) == 1 and not fix.calls[-1].arguments:
+            retried = " (retried; a redacted value may differ)" if fix.redacted else " (retried unchanged)"
         return f"{failed}Fix: {', '.join(calls)}{retried}\n"
 
     def _failure(self, mentions: tuple[Mention, ...]) -> str:
         position = mentions[-1].position
         error_class = self._steps[position].error_class
         outcome = word(error_class) if error_class else ""
-        if quote := self._errors.get(position):
-            outcome = f"{outcome} {quote}".lstrip()
+        if line := self._errors.get(position):
+            outcome = f"{outcome} {line}".lstrip()
         return f"{', '.join(self._calls(mentions))} → {outcome or 'error'}"
 
     def _calls(self, mentions: tuple[Mention, ...]) -> Iterator[str]:
@@ -166,7 +176,7 @@ class Lines:
         if value := kept.pop(name, None):
             return f"{name}={value}{arrow}"
         if argument.values:
-            return f"{name}={_values(argument)}{arrow}"
+            return f"{name}={_values(argument, _FIX_UNITS)}{arrow}"
         if argument.became:
             return f"{name} changed to {argument.became}{arrow}"
         if arrow:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from agentexperience.core.block.words import Field, Path, Words, fields
+from agentexperience.core.capture.secret_text import REDACTED
 from agentexperience.core.record.note import Argument, Change, Fix, Mention, Step
 from agentexperience.core.record.runs import Call
 from agentexperience.core.record.tools import Scalar
@@ -113,6 +114,9 @@ class _Tracer:
                 for before, failure in zip(earlier, failures, strict=True)
             ),
             (*sorted(later, key=_position), self._mention(success, failures, paths, failures)),
+            redacted=any(
+                _is_redacted(value) for field in self._fields[success].values() for value in field.values
+            ),
         )
 
     def _unfixed(self, failure: int) -> Mention:
@@ -212,9 +216,16 @@ def _tokens(field: Field, other: Field | None) -> list[str]:
     """Return the values that `field` has and `other` lacks, as they would stand in a result."""
     known: set[Scalar] = set(other.values) if other else set()
     texts = (
-        str(value) for value in field.values if value not in known and not isinstance(value, bool | None)
+        str(value)
+        for value in field.values
+        if value not in known and not isinstance(value, bool | None) and not _is_redacted(value)
     )
     return [text for text in dict.fromkeys(texts) if len(text) >= _SHORTEST_TRACED][:_TRACED_VALUES]
+
+
+def _is_redacted(value: Scalar) -> bool:
+    # The contract's sanitizer leaves an empty string where ours leaves a mark.
+    return isinstance(value, str) and (not value or REDACTED in value)
 
 
 def _same(left: Field | None, right: Field | None) -> bool:

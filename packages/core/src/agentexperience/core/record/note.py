@@ -59,6 +59,8 @@ class Fix(_Part, frozen=True):
     """Each failed call, after the earlier calls that the fix made again differently."""
     calls: tuple[Mention, ...] = ()
     """The calls made since, ending in the success; empty if there was none."""
+    redacted: bool = False
+    """The success holds a redacted value, so a change to it cannot be seen."""
 
 
 class Note(msgspec.Struct, frozen=True, kw_only=True):
