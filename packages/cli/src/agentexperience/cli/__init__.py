@@ -1,1 +1,5 @@
 """The agentexperience command."""
+
+from agentexperience.cli.app import main
+
+__all__ = ["main"]

@@ -1,1 +1,1 @@
-"""Reading agent runs from saved chat transcripts."""
+"""Reading logged conversations: entries from a stream, and runs from their messages."""

@@ -1,0 +1,67 @@
+"""The root command: it finds subcommands, and turns every failure into one line."""
+
+import os
+from importlib import import_module
+from typing import Any
+
+import click
+
+from agentexperience.cli.options import shared_options
+from agentexperience.cli.terminal import one_line
+
+COMMANDS = {
+    "import": ("import_runs:command", "Learn from logged runs."),
+    "lessons": ("lessons:command", "List the stored lessons, newest first."),
+    "recall": ("recall:command", "Print the block that an agent would get for a request."),
+    "show": ("show:command", "Print one record and its lesson."),
+}
+"""Each subcommand's `module:attribute` under `commands`, and its line in the help."""
+
+
+def _describe(error: Exception) -> str:
+    from agentexperience.core.errors import ExperienceError
+
+    if isinstance(error, click.ClickException):
+        return error.format_message()
+    if isinstance(error, ExperienceError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    # Any other error's text could quote stored content.
+    return f"unexpected {type(error).__name__}; set AGENTEXPERIENCE_DEBUG=1 for the traceback"
+
+
+class _Root(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        module, _, attribute = COMMANDS[cmd_name][0].partition(":")
+        command: click.Command = getattr(import_module(f"agentexperience.cli.commands.{module}"), attribute)
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, COMMANDS[name][1]) for name in self.list_commands(ctx)])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (click.exceptions.Exit, click.exceptions.NoArgsIsHelpError, click.Abort, BrokenPipeError):
+            raise
+        except Exception as error:
+            if os.environ.get("AGENTEXPERIENCE_DEBUG") == "1":
+                raise
+            failure = click.UsageError if isinstance(error, click.UsageError) else click.ClickException
+            raise failure(one_line(_describe(error))) from error
+
+
+@click.group("agentexperience", cls=_Root, context_settings={"help_option_names": ["-h", "--help"]})
+@shared_options
+def main() -> None:
+    """Evidence-backed experience memory for AI agents.
+
+    The options below may come before or after the command.
+    """

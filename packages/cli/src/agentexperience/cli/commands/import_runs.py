@@ -1,0 +1,119 @@
+"""`agentexperience import`."""
+
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import IO
+
+import click
+
+from agentexperience.cli.options import json_option, shared_options
+from agentexperience.cli.progress import progress_bar
+from agentexperience.cli.session import with_memory
+from agentexperience.cli.terminal import counted, echo, echo_json, notice
+from agentexperience.core.errors import FormatError
+from agentexperience.core.importer import BadEntry, ImportReport, import_runs
+from agentexperience.core.record.tools import ToolSpec
+from agentexperience.core.scoped import ScopedMemory
+from agentexperience.core.transcripts.tools import read_tools
+
+
+def _open(file: str | None) -> AbstractContextManager[IO[bytes]]:
+    if file not in (None, "-"):
+        return Path(file).open("rb")
+    stdin = click.get_binary_stream("stdin")
+    if file is None and stdin.isatty():
+        raise click.UsageError("name a file of runs, or pipe one in")
+    return nullcontext(stdin)
+
+
+def _tools(path: Path | None) -> tuple[ToolSpec, ...]:
+    if path is None:
+        return ()
+    try:
+        with path.open("rb") as stream:
+            return read_tools(stream)
+    except FormatError as error:
+        raise FormatError(f"--tools {path}: {error}") from None
+
+
+def _summary(report: ImportReport) -> str:
+    parts = [f"{report.stored:,} stored ({report.validated:,} validated, {report.quarantined:,} quarantined)"]
+    others = {
+        "already stored": report.already_stored,
+        "without a verdict": report.no_verdict,
+        "bad": report.bad,
+    }
+    parts += [f"{count:,} {what}" for what, count in others.items() if count]
+    return f"Read {counted(report.read, 'entry', 'entries')}: {', '.join(parts)}."
+
+
+@click.command("import")
+@click.argument("file", required=False)
+@click.option(
+    "--messages",
+    metavar="FIELD",
+    default="messages",
+    show_default=True,
+    help="The field of a run's messages.",
+)
+@click.option(
+    "--verified",
+    metavar="FIELD",
+    default="verified",
+    show_default=True,
+    help="The field that says whether the run passed your check. A run without it is not stored.",
+)
+@click.option("--task-id", metavar="FIELD", help="The field that names the kind of task.")
+@click.option(
+    "--tools",
+    metavar="FILE",
+    type=click.Path(path_type=Path),
+    help="OpenAI, Anthropic or MCP tool schemas, so that safe lessons can show their names and enum values.",
+)
+@json_option
+@shared_options
+def command(
+    file: str | None, messages: str, verified: str, task_id: str | None, tools: Path | None, as_json: bool
+) -> None:
+    """Learn from the logged runs in FILE, or on standard input.
+
+    FILE is a JSON array, JSON Lines or one object, with OpenAI, Anthropic or Agent Framework messages.
+    A FIELD may be a dotted path. Bad entries are named, the rest are imported, and the exit status is 1.
+    """
+    declared = _tools(tools)
+    size = Path(file).stat().st_size if file and file != "-" and Path(file).is_file() else None
+    with _open(file) as stream, progress_bar(size) as advance:
+
+        def progress(so_far: ImportReport, bad: list[BadEntry]) -> None:
+            for entry in bad:
+                notice(f"Bad {entry}")
+            advance(stream.tell() if size else 0, _summary(so_far))
+
+        async def work(mine: ScopedMemory) -> ImportReport:
+            await mine.lessons(limit=1)  # A wrong database should fail before a pipe is consumed.
+            return await import_runs(
+                mine,
+                stream,
+                messages=messages,
+                verified=verified,
+                task_id=task_id,
+                tools=declared,
+                progress=progress,
+            )
+
+        report = with_memory(work, create=True)
+    if as_json:
+        echo_json(report)
+    else:
+        echo(_summary(report))
+    if not report.read:
+        notice("The input holds no entries.")
+    if any("messages field" in entry.cause for entry in report.bad_entries):
+        notice("Name the field that holds a run's messages with --messages FIELD.")
+    if report.no_verdict:
+        notice(
+            f"Not stored: {counted(report.no_verdict, 'run')} with no verdict in the field {verified!r}. "
+            "Name the field that says whether a run passed with --verified FIELD."
+        )
+    if report.bad:
+        raise click.exceptions.Exit(1)

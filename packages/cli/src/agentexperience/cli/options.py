@@ -1,0 +1,58 @@
+"""The options that every subcommand takes, before its name or after it."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+from click.core import ParameterSource
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+_KEY = "agentexperience.options"
+
+
+def _remember(ctx: click.Context, parameter: click.Parameter, value: object) -> None:
+    # A subcommand's default or environment variable must not replace what was typed before its name.
+    values = ctx.meta.setdefault(_KEY, {})
+    name = parameter.name or ""
+    if name not in values or ctx.get_parameter_source(name) is ParameterSource.COMMANDLINE:
+        values[name] = value
+
+
+def _shared(name: str, **settings: Any) -> Callable[[_F], _F]:
+    return click.option(f"--{name}", expose_value=False, callback=_remember, **settings)
+
+
+def _from_environment(name: str, metavar: str, text: str, **settings: Any) -> Callable[[_F], _F]:
+    variable = f"AGENTEXPERIENCE_{name.upper()}"
+    return _shared(name, metavar=metavar, help=text, envvar=variable, show_envvar=True, **settings)
+
+
+def shared_options(command: _F) -> _F:
+    """Add the options that choose a database, a scope and a level of detail. Read them with `shared`."""
+    options: list[Callable[[_F], _F]] = [
+        _from_environment("db", "PATH|URL", "The database.", default="agentexperience.db", show_default=True),
+        _from_environment("scope", "TENANT/APP/PROJECT", "Whose lessons. Needed outside development."),
+        _from_environment("team", "NAME", "Narrow the scope to a team."),
+        _from_environment("agent", "NAME", "Narrow the scope to an agent."),
+        _from_environment("user", "NAME", "Narrow the scope to a user."),
+        _shared(
+            "detail",
+            type=click.Choice(["safe", "full"], case_sensitive=False),
+            default="safe",
+            show_default=True,
+            help="What a lesson shows: only words that the host wrote, or also requests, values and errors.",
+        ),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def json_option(command: _F) -> _F:
+    """Add `--json`, passed as `as_json`."""
+    return click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")(command)
+
+
+def shared(name: str) -> Any:
+    """Return a shared option's value in the running command."""
+    return click.get_current_context().meta[_KEY][name]

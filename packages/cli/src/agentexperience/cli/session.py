@@ -1,0 +1,80 @@
+"""Opening memory as the shared options describe it."""
+
+import asyncio
+import getpass
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+import click
+from msgspec.structs import replace
+
+from agentexperience.cli.options import shared
+from agentexperience.cli.terminal import notice
+from agentexperience.core.errors import UsageError
+from agentexperience.core.events import Event
+from agentexperience.core.identity import Identity, Scope
+from agentexperience.core.memory import Memory
+from agentexperience.core.scoped import ScopedMemory
+from agentexperience.core.settings import Settings
+
+_T = TypeVar("_T")
+_NARROWING = ("team", "agent", "user")
+_RECALL_SECONDS = 30.0  # No agent is waiting, and each command starts with a cold database.
+
+
+def _principal() -> str:
+    try:
+        return f"cli:{getpass.getuser()}"
+    except (OSError, KeyError):  # A container's user may have no name.
+        return "cli"
+
+
+def identity() -> Identity:
+    """Return who the command acts as. Without `--scope`, that is the development identity."""
+    narrowing = {name: shared(name) for name in _NARROWING}
+    if shared("scope") is None:
+        try:
+            developer = Identity.for_development("default")
+        except UsageError:
+            raise click.UsageError(
+                "outside development there is no default scope: pass --scope TENANT/APP/PROJECT"
+            ) from None
+        return replace(developer, scope=Scope(*developer.scope.fields[:3], **narrowing))
+    parts = [part.strip() for part in shared("scope").split("/")]
+    if len(parts) != 3 or not all(parts):
+        raise click.UsageError("--scope must be TENANT/APP/PROJECT, such as acme/support/refunds")
+    return Identity(principal=_principal(), scope=Scope(*parts, **narrowing))
+
+
+def scope_name() -> str:
+    """Describe the command's scope, for a result that may be empty only because the scope is another."""
+    scope = identity().scope
+    narrowed = [f"{name} {value}" for name in _NARROWING if (value := getattr(scope, name)) is not None]
+    name = f"scope {scope.tenant}/{scope.application}/{scope.project}"
+    if narrowed:
+        name += f" ({', '.join(narrowed)})"
+    return name if shared("scope") else f"{name} (the default; choose another with --scope)"
+
+
+def _report(event: Event) -> None:
+    # These operations return their failures too, and the command words those itself.
+    if event.failed and event.operation not in ("retrieve", "finalize"):
+        notice(f"Warning: {event.operation}: {event.reason or event.outcome}")
+
+
+def open_memory(*, create: bool = False) -> Memory:
+    """Build the command's `Memory`. Only a command that adds records may create a database."""
+    settings = Settings()
+    settings = replace(settings, timeouts=replace(settings.timeouts, recall=_RECALL_SECONDS))
+    return Memory(shared("db"), detail=shared("detail"), settings=settings, on_event=_report, create=create)
+
+
+def with_memory(work: Callable[[ScopedMemory], Awaitable[_T]], *, create: bool = False) -> _T:
+    """Run `work` in the command's scope, and close the database."""
+    acting = identity()
+
+    async def run() -> _T:
+        async with open_memory(create=create) as memory:
+            return await work(memory.acting_as(acting))
+
+    return asyncio.run(run())

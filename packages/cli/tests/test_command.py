@@ -1,0 +1,230 @@
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from agentexperience.cli import main
+from agentexperience.cli.app import COMMANDS
+
+REQUEST = "Release the stuck lock on the refunds ticket"
+TOOLS = [{"name": "release_lock", "input_schema": {"properties": {"strategy": {"enum": ["force", "drain"]}}}}]
+
+
+def logged(request=REQUEST, **fields):
+    messages = [{"role": "user", "content": request}]
+    for strategy, result in (("force", "Error: held by customer-17"), ("drain", "released")):
+        function = {"name": "release_lock", "arguments": json.dumps({"strategy": strategy})}
+        messages += [
+            {"role": "assistant", "tool_calls": [{"id": "call_1", "function": function}]},
+            {"role": "tool", "tool_call_id": "call_1", "content": result},
+        ]
+    return {"messages": messages, "verified": True, **fields}
+
+
+def run(*arguments, entries=None, **settings):
+    text = None if entries is None else "\n".join(map(json.dumps, entries))
+    return CliRunner().invoke(main, arguments, input=text, catch_exceptions=False, **settings)
+
+
+def listed(*arguments, **settings):
+    return json.loads(run(*arguments, "--json", **settings).stdout)["items"]
+
+
+@pytest.fixture(autouse=True)
+def empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in list(os.environ):
+        if name.startswith("AGENTEXPERIENCE_") or name.endswith("_ENVIRONMENT"):
+            monkeypatch.delenv(name)
+
+
+@pytest.mark.parametrize("source", ["option", "entry"])
+def test_an_imported_fix_is_recalled_with_its_declared_value(source):
+    Path("tools.json").write_text(json.dumps(TOOLS))
+    if source == "option":
+        imported = run("import", "--tools", "tools.json", entries=[logged()])
+    else:
+        imported = run("import", "-", entries=[logged(tools=TOOLS)])
+    block = run("recall", REQUEST).stdout
+
+    assert (imported.exit_code, imported.stdout) == (
+        0,
+        "Read 1 entry: 1 stored (1 validated, 0 quarantined).\n",
+    )
+    assert 'Fix: release_lock(strategy="drain")' in block
+    assert "customer-17" not in block
+    assert "customer-17" in run("recall", REQUEST, "--detail", "full").stdout
+
+
+def test_bad_entries_are_named_while_the_rest_import():
+    lines = [
+        json.dumps(logged()),
+        "",
+        "{oops",
+        json.dumps(logged(verified=0.5)),
+        json.dumps(logged(verified=0)),
+    ]
+    Path("runs.jsonl").write_text("\n".join(lines))
+    result = run("import", "runs.jsonl")
+
+    assert result.exit_code == 1
+    assert result.stdout == "Read 4 entries: 2 stored (1 validated, 1 quarantined), 2 bad.\n"
+    assert [line[:38] for line in result.stderr.splitlines()] == [
+        "Bad entry 2 (line 3): it is not valid ",
+        "Bad entry 3 (line 4): the verdict fiel",
+    ]
+
+
+def test_a_run_without_a_verdict_is_counted_and_never_stored():
+    result = run("import", "--json", entries=[logged(verified=None), logged()["messages"]])
+
+    assert json.loads(result.stdout)["no_verdict"] == 2
+    assert "--verified FIELD" in result.stderr
+    assert listed("lessons") == []
+
+
+def test_a_missing_messages_field_names_the_likely_one():
+    result = run("import", entries=[{"traj": logged()["messages"]}])
+
+    assert "'traj'" in result.stderr
+    assert "--messages FIELD" in result.stderr
+
+
+def test_a_repeated_run_is_stored_once():
+    assert "1 stored (1 validated, 0 quarantined), 1 already" in run("import", entries=[logged()] * 2).stdout
+    assert "0 stored" in run("import", entries=[logged()]).stdout
+    assert len(listed("lessons")) == 1
+
+
+def test_a_call_with_no_result_is_stored_as_failed():
+    entry = logged()
+    entry["messages"].pop()
+    run("import", entries=[entry])
+    record = json.loads(run("show", listed("lessons")[0]["id"], "--json").stdout)
+
+    assert [call["error"] is not None for call in record["payload"]["attempts"][0]["toolCalls"]] == [
+        True,
+        True,
+    ]
+
+
+def test_options_count_after_the_command_then_before_it_then_from_the_environment():
+    run("import", "--db", "a.db", "--scope", "acme/app/one", "--user", "ann", entries=[logged()])
+    env = {
+        "AGENTEXPERIENCE_DB": "a.db",
+        "AGENTEXPERIENCE_SCOPE": "acme/app/two",
+        "AGENTEXPERIENCE_USER": "ann",
+    }
+
+    assert listed("lessons", env=env) == []
+    assert len(listed("--scope", "acme/app/one", "lessons", env=env)) == 1
+    assert len(listed("--scope", "x/y/z", "lessons", "--scope", "acme/app/one", env=env)) == 1
+
+
+@pytest.mark.parametrize("command", [["lessons"], ["recall", REQUEST], ["show", "0" * 32]])
+def test_reading_creates_no_database_and_names_an_empty_scope(command):
+    missing = run(*command)
+
+    assert (missing.exit_code, missing.stderr.count("\n"), list(Path().iterdir())) == (1, 1, [])
+    assert "agentexperience.db" in missing.stderr
+
+    run("import", entries=[logged()])
+    empty = run(*command, "--scope", "acme/app/one", "--team", "blue")
+
+    assert empty.stdout == ""
+    assert "scope acme/app/one (team blue)" in empty.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["import", "absent.json"], "absent.json: No such file"),
+        (["import", "--tools", "junk.db"], "--tools junk.db: "),
+        (["lessons", "--db", "junk.db"], "database"),
+        (["lessons", "--scope", "acme/app"], "TENANT/APP/PROJECT"),
+        (["show", "17"], "not a valid UUID"),
+        (["recall", " "], "blank"),
+    ],
+)
+def test_a_failure_is_one_line(arguments, cause):
+    Path("junk.db").write_text("some notes " * 100)
+    result = run(*arguments)
+
+    assert result.exit_code != 0
+    assert re.fullmatch(f"Error: .*{cause}.*\n", result.stderr)
+    assert not Path("agentexperience.db").exists()
+
+
+def test_outside_development_a_scope_is_required():
+    result = run("import", entries=[logged()], env={"AGENTEXPERIENCE_ENVIRONMENT": "Production"})
+
+    assert result.exit_code == 2
+    assert "pass --scope" in result.stderr
+
+
+def test_stored_text_cannot_control_the_terminal():
+    hostile = "[red]a\x1b[2J\x9b\x07\u202e\rb\nc"
+    entry = logged(f"{REQUEST} {hostile}", kind=hostile)
+    entry["messages"][2]["content"] += hostile
+    run("import", "--task-id", "kind", entries=[entry])
+    (lesson,) = listed("lessons")
+
+    assert lesson["task_id"] == hostile
+    for command in (["lessons"], ["show", lesson["id"]], ["recall", REQUEST, "--explain"]):
+        for form in ([], ["--json"]):
+            output = run(*command, *form, "--detail", "full", color=True).output
+            assert "[red]a" in output
+            assert output.replace("\n", "").isprintable()
+            assert "\nc" not in output
+
+
+def test_explain_shows_the_terms_of_each_score():
+    run("import", entries=[logged()])
+    (lesson,) = json.loads(run("recall", REQUEST, "--json").stdout)["lessons"]
+    output = run("recall", REQUEST, "--explain").stdout
+
+    assert f"Record 1: {lesson['id']}, task imported, score {lesson['score']:.3f}" in output
+    assert re.findall(r"^  (\w+) .* × ", output, re.M) == [term["kind"] for term in lesson["components"]]
+
+
+def test_lessons_are_filtered_by_status_and_eligibility():
+    run("import", entries=[logged(), logged(verified=False)])
+
+    assert [lesson["status"] for lesson in listed("lessons", "--status", "quarantined")] == ["Quarantined"]
+    assert [lesson["status"] for lesson in listed("lessons", "--eligible")] == ["Validated"]
+    assert "--limit" in run("lessons", "--limit", "1").stderr
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_every_command_takes_the_shared_options(name):
+    assert "--scope TENANT/APP/PROJECT" in run(name, "--help").stdout
+
+
+def test_help_imports_neither_rich_nor_core_nor_a_store():
+    script = "import sys; from agentexperience.cli import main; main(['--help'], standalone_mode=False)"
+    output = subprocess.check_output([sys.executable, "-c", f"{script}; print(*sys.modules)"], text=True)
+
+    assert "recall" in output
+    assert not {"rich", "sqlite3", "agentexperience.core"} & set(output.splitlines()[-1].split())
+
+
+def test_the_airline_runs_import_once_and_recall_no_identifier(fixtures):
+    path = fixtures / "data" / "tau-airline-runs.json"
+    command = ("import", str(path), "--messages", "traj", "--verified", "reward")
+
+    assert run(*command).stdout == "Read 100 entries: 100 stored (49 validated, 51 quarantined).\n"
+    assert (
+        run(*command).stdout
+        == "Read 100 entries: 0 stored (0 validated, 0 quarantined), 100 already stored.\n"
+    )
+
+    passed = [entry for entry in json.loads(path.read_bytes()) if entry["reward"]]
+    blocks = "".join(run("recall", entry["traj"][1]["content"]).stdout for entry in passed[:10])
+
+    assert "--- RECORD 1" in blocks
+    assert not re.search(r"[a-z]_\d{4}|\b(?=[A-Z]*\d)[A-Z\d]{6}\b", blocks)

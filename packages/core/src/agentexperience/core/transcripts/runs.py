@@ -1,0 +1,116 @@
+"""One entry of a log, read as a run."""
+
+import json
+from functools import partial
+from typing import Any
+from uuid import UUID
+
+import msgspec
+
+from agentexperience.core.block.task_text import ChatMessage, task_text
+from agentexperience.core.capture.prepare import prepare_request
+from agentexperience.core.errors import FormatError, UsageError
+from agentexperience.core.identity import require_name
+from agentexperience.core.record.ids import uuid8
+from agentexperience.core.record.tools import ToolSpec
+from agentexperience.core.settings import Settings
+from agentexperience.core.transcripts.entries import is_message
+from agentexperience.core.transcripts.fields import find, unpacked, verdict
+from agentexperience.core.transcripts.messages import LoggedCall, read_messages
+from agentexperience.core.transcripts.tools import own_tools
+
+DEFAULT_TASK_ID = "imported"
+
+_CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False)
+
+
+class Fields(msgspec.Struct, frozen=True, kw_only=True):
+    """Where an entry keeps each part of a run, as dotted paths."""
+
+    messages: str = "messages"
+    verified: str = "verified"
+    task_id: str | None = None
+
+    def __post_init__(self) -> None:
+        require_name("the name of the messages field", self.messages)
+        require_name("the name of the verdict field", self.verified)
+        if self.task_id is not None:
+            require_name("the name of the task ID field", self.task_id)
+
+
+class LoggedRun(msgspec.Struct, frozen=True, kw_only=True):
+    """A run that a log holds, with its verdict."""
+
+    id: UUID
+    """Derived from the messages, the verdict and the task ID, however the file spells them."""
+    task_id: str
+    task: str
+    calls: list[LoggedCall]
+    answer: str | None
+    passed: bool
+    tools: tuple[ToolSpec, ...]
+
+
+def _no_messages(entry: dict[str, Any], field: str) -> FormatError:
+    if is_message(entry):
+        return FormatError("it is a single message: an entry must hold all the messages of a run")
+    for name, value in entry.items():
+        if isinstance(value, list) and value and is_message(value[0]):
+            return FormatError(f"it has no field {field!r}: name {name[:60]!r} as the messages field")
+    return FormatError(f"it has no field {field!r}: name the messages field")
+
+
+def _messages(entry: object, field: str) -> list[Any]:
+    if isinstance(entry, list):
+        messages: object = entry
+    elif not isinstance(entry, dict):
+        raise FormatError("it is neither an object nor a list of messages")
+    elif (messages := unpacked(find(entry, field))) is None:
+        raise _no_messages(entry, field)
+    if not isinstance(messages, list):
+        raise FormatError(f"the field {field!r} is not a list of messages")
+    return messages
+
+
+def _task_id(entry: object, field: str | None) -> str:
+    if field is None:
+        return DEFAULT_TASK_ID
+    value = find(entry, field)
+    if value is None:
+        raise FormatError(f"it has no task ID field {field!r}")
+    if type(value) is int or (type(value) is float and value.is_integer()):
+        return str(int(value))
+    try:
+        require_name(f"the task ID field {field!r}", value)
+    except UsageError as error:
+        raise FormatError(str(error)) from None
+    return str(value).strip()
+
+
+def read_run(entry: object, fields: Fields, settings: Settings) -> LoggedRun | None:
+    """Return None for a run that has no verdict. A bad entry raises `FormatError`, with the cause."""
+    messages = _messages(entry, fields.messages)
+    conversation = read_messages(messages)
+    redact = partial(prepare_request, policy=settings.prepare)
+    turns = (ChatMessage("user", parts) for parts in conversation.user_turns)
+    requests = (task_text([turn], settings.task_text, redact=redact) for turn in turns)
+    task = next(filter(None, requests), None)
+    if task is None:
+        raise FormatError("it has no user message with text, so no request could ever recall it")
+    passed = verdict(find(entry, fields.verified), fields.verified)
+    if passed is None:
+        return None
+    task_id = _task_id(entry, fields.task_id)
+    try:
+        content = _CANONICAL.encode(["transcript", task_id, passed, messages])
+    except RecursionError:  # Messages stored as text escape the reader's own limit.
+        raise FormatError("its messages are nested too deeply") from None
+    return LoggedRun(
+        id=uuid8(content.encode()),
+        task_id=task_id,
+        task=task,
+        calls=conversation.calls,
+        answer=conversation.answer,
+        passed=passed,
+        tools=own_tools(entry),
+    )
