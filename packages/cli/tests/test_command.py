@@ -168,7 +168,7 @@ def test_outside_development_a_scope_is_required():
 
 
 def test_stored_text_cannot_control_the_terminal():
-    hostile = "[red]a\x1b[2J\x9b\x07\u202e\rb\nc"
+    hostile = "[red]a\x1b[2J\x9b\x07\u202e\rb\nzz"
     entry = logged(f"{REQUEST} {hostile}", kind=hostile)
     entry["messages"][2]["content"] += hostile
     run("import", "--task-id", "kind", entries=[entry])
@@ -180,7 +180,7 @@ def test_stored_text_cannot_control_the_terminal():
             output = run(*command, *form, "--detail", "full", color=True).output
             assert "[red]a" in output
             assert output.replace("\n", "").isprintable()
-            assert "\nc" not in output
+            assert "\nzz" not in output
 
 
 def test_explain_shows_the_terms_of_each_score():

@@ -307,6 +307,7 @@ SCHEMA = {"type": "object", "properties": {"how": {"enum": ["force", "drain"]}}}
     "document",
     [
         [{"type": "function", "function": {"name": "unlock", "parameters": SCHEMA}}, {"type": "web_search"}],
+        {"Type": " Function ", "Function": {"Name": "unlock", "Parameters": SCHEMA}},
         {"name": "unlock", "input_schema": SCHEMA},
         {"result": {"tools": [{"name": "unlock", "inputSchema": SCHEMA}]}},
     ],

@@ -17,7 +17,7 @@ def progress_bar(total: int | None) -> Iterator[Callable[[int, str], None]]:
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
     # Notices pass through this console while the bar is up, and must not be read as markup.
-    console = Console(file=sys.stderr, markup=False, emoji=False, highlight=False)
+    console = Console(file=sys.stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
     caption_column = TextColumn("{task.description}", markup=False)
     columns = (BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), caption_column)
     with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 import click
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from agentexperience.cli.options import shared
 from agentexperience.cli.terminal import notice
@@ -39,7 +39,7 @@ def identity() -> Identity:
             raise click.UsageError(
                 "outside development there is no default scope: pass --scope TENANT/APP/PROJECT"
             ) from None
-        return replace(developer, scope=Scope(*developer.scope.fields[:3], **narrowing))
+        return replace(developer, scope=Scope(**asdict(developer.scope) | narrowing))
     parts = [part.strip() for part in shared("scope").split("/")]
     if len(parts) != 3 or not all(parts):
         raise click.UsageError("--scope must be TENANT/APP/PROJECT, such as acme/support/refunds")
@@ -57,8 +57,9 @@ def scope_name() -> str:
 
 
 def _report(event: Event) -> None:
-    # These operations return their failures too, and the command words those itself.
-    if event.failed and event.operation not in ("retrieve", "finalize"):
+    # A failed look-up or a run that was not stored is also a result, which the command words itself.
+    returned = event.operation == "retrieve" or (event.operation == "finalize" and not event.experience_ids)
+    if event.failed and not returned:
         notice(f"Warning: {event.operation}: {event.reason or event.outcome}")
 
 

@@ -1,5 +1,6 @@
 """`agentexperience import`."""
 
+import sys
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import IO
@@ -20,7 +21,8 @@ from agentexperience.core.transcripts.tools import read_tools
 def _open(file: str | None) -> AbstractContextManager[IO[bytes]]:
     if file not in (None, "-"):
         return Path(file).open("rb")
-    stdin = click.get_binary_stream("stdin")
+    # Interrupted while a thread waits on the buffered reader, Python would crash as it exits.
+    stdin: IO[bytes] = getattr(sys.stdin.buffer, "raw", sys.stdin.buffer)
     if file is None and stdin.isatty():
         raise click.UsageError("name a file of runs, or pipe one in")
     return nullcontext(stdin)
@@ -87,7 +89,7 @@ def command(
         def progress(so_far: ImportReport, bad: list[BadEntry]) -> None:
             for entry in bad:
                 notice(f"Bad {entry}")
-            advance(stream.tell() if size else 0, _summary(so_far))
+            advance(stream.tell() if size else 0, counted(so_far.read, "entry", "entries"))
 
         async def work(mine: ScopedMemory) -> ImportReport:
             await mine.lessons(limit=1)  # A wrong database should fail before a pipe is consumed.

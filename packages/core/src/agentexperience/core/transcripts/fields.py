@@ -82,7 +82,8 @@ def verdict(value: object, field: str) -> bool | None:
             return word in _PASSED
         if number := _ZERO_OR_ONE.fullmatch(word):
             return number[1] == "1"
-    kind = {str: "text", list: "a list", dict: "an object"}.get(type(value), "a number")
+    kinds: dict[type, str] = {str: "text", list: "a list", dict: "an object"}
+    kind = kinds.get(type(value), "a number")
     raise FormatError(
         f"the verdict field {field!r} holds {kind} that is neither a pass nor a failure: "
         "use true or false, or 1 or 0"

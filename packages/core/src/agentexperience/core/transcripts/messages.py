@@ -135,7 +135,7 @@ class _Reader:
         # Skipping another format's calls would store the run as if it had made none.
         if not isinstance(kind, str) or "toolcallid" in part:
             raise FormatError(f"a part of its content is not {_FORMATS} part")
-        kind = kind.lower()
+        kind = kind.strip().lower()
         if kind in _TEXT:
             if isinstance(text := part.get("text"), str):
                 texts.append(text)

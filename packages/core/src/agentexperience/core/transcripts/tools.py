@@ -20,8 +20,8 @@ def _spec(declaration: object) -> ToolSpec | None:
     if not isinstance(declaration, dict):
         raise FormatError("a tool is not an object")
     tool = lowered(declaration)
-    kind = str(tool.get("type", "function")).lower()
-    if isinstance(inner := tool.get(kind), dict):
+    kind = str(tool.get("type", "function")).strip().lower()
+    if isinstance(inner := tool.get("function") or tool.get(kind), dict):
         tool = lowered(inner)
     name = tool.get("name")
     if name is None and kind not in ("function", "object"):
