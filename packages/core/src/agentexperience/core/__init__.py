@@ -1,1 +1,33 @@
 """Evidence-backed experience memory for AI agents."""
+
+from agentexperience.core.block.eligibility import EligibilityPolicy
+from agentexperience.core.block.listing import LessonPage, LessonView
+from agentexperience.core.block.policy import BlockPolicy
+from agentexperience.core.capture.classifiers import error_labels, exit_code, http_status
+from agentexperience.core.capture.schemas import from_function, from_json_schema
+from agentexperience.core.errors import ExperienceError, FormatError, MissingPackageError, StoreError, UsageError
+from agentexperience.core.events import Event
+from agentexperience.core.flows.finalize import Finalization, FinalizeOutcome
+from agentexperience.core.flows.retrieve import Recalled, RecallOutcome
+from agentexperience.core.identity import Authorization, Identity, Scope
+from agentexperience.core.memory import Memory
+from agentexperience.core.ports import Deny
+from agentexperience.core.recall.ranking import Decay, RankingPolicy, Weights
+from agentexperience.core.recall.selection import SelectionPolicy
+from agentexperience.core.record.runs import Ending, FinishedRun
+from agentexperience.core.record.tools import ToolSpec
+from agentexperience.core.record.values import CheckResult, Record, Status
+from agentexperience.core.run import Run
+from agentexperience.core.scoped import ScopedMemory
+from agentexperience.core.settings import CONTRACT, Settings, Timeouts
+from agentexperience.core.verify.evaluate import RequiredCheck, Verdict
+from agentexperience.core.verify.evidence import (
+    Round,
+    evidence_from_tests,
+    evidence_from_workflow,
+    evidence_of,
+    verdict_of,
+)
+from agentexperience.core.verify.verifiers import Approval, all_of, any_of, approval, check, tool_succeeded
+
+__all__ = ["Approval", "Authorization", "BlockPolicy", "CONTRACT", "CheckResult", "Decay", "Deny", "EligibilityPolicy", "Ending", "Event", "ExperienceError", "Finalization", "FinalizeOutcome", "FinishedRun", "FormatError", "Identity", "LessonPage", "LessonView", "Memory", "MissingPackageError", "RankingPolicy", "RecallOutcome", "Recalled", "Record", "RequiredCheck", "Round", "Run", "Scope", "ScopedMemory", "SelectionPolicy", "Settings", "Status", "StoreError", "Timeouts", "ToolSpec", "UsageError", "Verdict", "Weights", "all_of", "any_of", "approval", "check", "error_labels", "evidence_from_tests", "evidence_from_workflow", "evidence_of", "exit_code", "from_function", "from_json_schema", "http_status", "tool_succeeded", "verdict_of"]

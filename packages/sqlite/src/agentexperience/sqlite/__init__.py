@@ -1,1 +1,5 @@
 """The embedded SQLite store for AgentExperience."""
+
+from agentexperience.sqlite.store import SqliteStore
+
+__all__ = ["SqliteStore"]

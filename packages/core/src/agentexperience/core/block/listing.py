@@ -1,0 +1,168 @@
+"""The lessons listing: each record as an agent would see it, or why no agent will."""
+
+from collections.abc import Iterable, Sequence
+from enum import StrEnum
+from uuid import UUID
+
+import msgspec
+
+from agentexperience.core.block.eligibility import EligibilityPolicy, Ineligibility, ineligibility
+from agentexperience.core.block.frame import alone, size
+from agentexperience.core.block.policy import BlockPolicy
+from agentexperience.core.block.ranked import Ranked
+from agentexperience.core.errors import UsageError
+from agentexperience.core.identity import Scope
+from agentexperience.core.record.listed import Listed
+from agentexperience.core.record.numbers import fixed
+from agentexperience.core.record.time import Instant
+from agentexperience.core.record.values import CheckResult, Status
+
+MAX_LIMIT = 500
+
+_REASONS = {
+    Ineligibility.STATUS: "status {status} is never retrieved",
+    Ineligibility.BELOW_CONFIDENCE_FLOOR: "confidence {confidence} is below the retrieval floor {floor}",
+    Ineligibility.MODEL_AUTHORED: "model-authored lessons are excluded",
+    Ineligibility.EXPIRED: "its last activity is older than the retrieval policy's maximum age",
+    Ineligibility.OVER_BYTE_BUDGET: (
+        "its block ({size} bytes) is larger than the {budget}-byte injection budget"
+    ),
+    Ineligibility.UNRENDERABLE: "it could not be rendered ({fault})",
+}
+
+
+class ListOutcome(StrEnum):
+    FOUND = "Found"
+    DENIED = "Denied"
+
+
+class CheckView(msgspec.Struct, frozen=True):
+    """One piece of evidence, without its detail."""
+
+    check_id: str
+    kind: str
+    result: CheckResult
+
+
+class LessonView(msgspec.Struct, frozen=True, kw_only=True):
+    """One record in a listing. Only `block` is neutralized: the other text is as stored."""
+
+    id: UUID
+    task_id: str
+    status: Status
+    confidence: float
+    created_at: Instant
+    updated_at: Instant
+    checks: tuple[CheckView, ...]
+    block: str
+    eligible: bool
+    ineligibility: Ineligibility | None
+    reason: str | None
+    last_injected_at: Instant | None
+    injection_count: int
+
+
+class LessonPage(msgspec.Struct, frozen=True, kw_only=True):
+    """A scope's newest lessons. The defaults describe a page for which nothing was read."""
+
+    outcome: ListOutcome
+    items: tuple[LessonView, ...] = ()
+    has_more: bool = False
+    generated_at: Instant
+    out_of_scope_dropped: int = 0
+    """Rows of another scope that the store should not have returned."""
+    injections_tracked: bool = False
+    """When false, an injection count of 0 means unknown."""
+
+
+def probe(limit: int, include_ineligible: bool) -> int:
+    """Return how many rows to read for a page of `limit` lessons."""
+    if type(limit) is not int or not 1 <= limit <= MAX_LIMIT:
+        raise UsageError(f"limit must be a whole number from 1 to {MAX_LIMIT}")
+    return min(limit + 1, MAX_LIMIT) if include_ineligible else MAX_LIMIT
+
+
+def wanted_statuses(statuses: Iterable[str] | None) -> tuple[Status, ...]:
+    """Return the distinct statuses to read. None means all."""
+    if statuses is None:
+        return tuple(Status)
+    names = set(statuses)
+    if not names or not names.issubset(Status):
+        raise UsageError(f"statuses must be None, or a list of one or more of {', '.join(Status)}")
+    return tuple(status for status in Status if status in names)
+
+
+def view(row: Listed, *, now: Instant, block: BlockPolicy, eligibility: EligibilityPolicy) -> LessonView:
+    """Describe one record. One that cannot be rendered is described as such."""
+    record = row.record
+    why = ineligibility(record, eligibility, now)
+    text, fault = "", None
+    try:
+        text = alone(Ranked(record, row.note), block)
+    except Exception as error:  # One odd record must not hide the others from whoever has to remove it.
+        fault = type(error).__name__
+        why = why or Ineligibility.UNRENDERABLE
+    if why is None and size(text) > block.max_bytes:
+        why = Ineligibility.OVER_BYTE_BUDGET
+    reason = None
+    if why is not None:
+        reason = _REASONS[why].format(
+            status=record.status,
+            confidence=fixed(record.confidence, 2),
+            floor=fixed(eligibility.min_confidence, 2),
+            size=size(text),
+            budget=block.max_bytes,
+            fault=fault,
+        )
+    evidence = () if fault else record.payload.outcome.evidence
+    return LessonView(
+        id=record.id,
+        task_id=record.task_id,
+        status=record.status,
+        confidence=record.confidence,
+        created_at=record.created_at,
+        updated_at=record.updated_at,
+        checks=tuple(CheckView(item.check_id, item.kind, item.result) for item in evidence),
+        block=text,
+        eligible=why is None,
+        ineligibility=why,
+        reason=reason,
+        last_injected_at=row.last_injected_at,
+        injection_count=row.injection_count,
+    )
+
+
+def page(
+    rows: Sequence[Listed],
+    *,
+    scope: Scope,
+    limit: int,
+    include_ineligible: bool,
+    tracked: bool,
+    now: Instant,
+    block: BlockPolicy,
+    eligibility: EligibilityPolicy,
+) -> LessonPage:
+    """Make a page from the rows that a store read, newest first and at most `probe` of them."""
+    has_more = len(rows) >= probe(limit, include_ineligible)
+    items: list[LessonView] = []
+    dropped = 0
+    for row in rows:
+        if row.record.scope != scope:
+            dropped += 1
+            continue
+        lesson = view(row, now=now, block=block, eligibility=eligibility)
+        if not (lesson.eligible or include_ineligible):
+            continue
+        if len(items) == limit:
+            has_more = True
+            break
+        items.append(lesson)
+    return LessonPage(
+        outcome=ListOutcome.FOUND,
+        items=tuple(items),
+        has_more=has_more,
+        generated_at=now,
+        out_of_scope_dropped=dropped,
+        injections_tracked=tracked,
+    )

@@ -1,0 +1,172 @@
+"""From a verified or failed run to a stored record, safely repeatable."""
+
+from collections.abc import Mapping, Sequence
+from enum import StrEnum
+from uuid import UUID
+
+import msgspec
+from msgspec.structs import replace
+
+from agentexperience.core.block.note import make_note
+from agentexperience.core.callbacks import call
+from agentexperience.core.flows.runtime import Runtime, cause, refusal
+from agentexperience.core.governance.initial import finalized, initial_event
+from agentexperience.core.ports import Access
+from agentexperience.core.recall.indexing import entry_for
+from agentexperience.core.record.ids import experience_id
+from agentexperience.core.record.index import Entry, Noted
+from agentexperience.core.record.runs import Call, CapturedRun, Evaluation
+from agentexperience.core.record.time import Instant
+from agentexperience.core.record.tools import ToolSpec
+from agentexperience.core.record.values import Reflection, Status, Verification
+from agentexperience.core.reflect.screening import Refusal, screen
+from agentexperience.core.reflect.template import reflect
+
+
+class FinalizeOutcome(StrEnum):
+    VALIDATED = "Validated"
+    QUARANTINED = "Quarantined"
+    ALREADY_FINALIZED = "AlreadyFinalized"
+    NO_VERDICT = "NoVerdict"
+    STORAGE_DENIED = "StorageDenied"
+    NOT_AUTHORIZED = "NotAuthorized"
+    RUN_NOT_FOUND = "RunNotFound"
+    RUN_NOT_FINISHED = "RunNotFinished"
+    FAILED = "Failed"
+    UNKNOWN = "OutcomeUnknown"
+    """Time ran out while a write may have been under way. Finalizing again is safe."""
+
+
+class Stage(StrEnum):
+    LOAD = "Load"
+    EVALUATE = "Evaluate"
+    AUTHORIZE = "Authorize"
+    REFLECT = "Reflect"
+    CREATE_RECORD = "CreateRecord"
+    COMMIT_INITIAL_EVENT = "CommitInitialEvent"
+
+
+class Finalization(msgspec.Struct, frozen=True):
+    """What became of a run. `id` and `status` are set only once its record is committed."""
+
+    outcome: FinalizeOutcome
+    stage: Stage
+    id: UUID | None = None
+    status: Status | None = None
+    revision: int = 0
+    reason: str | None = None
+
+    @property
+    def failed(self) -> bool:
+        """Whether a lesson was lost to a fault, rather than to a verdict or the host's choice."""
+        return self.outcome in _FAULTS or (self.outcome is FinalizeOutcome.QUARANTINED and bool(self.reason))
+
+
+_FAULTS = (FinalizeOutcome.FAILED, FinalizeOutcome.UNKNOWN, FinalizeOutcome.NOT_AUTHORIZED)
+
+
+class Judged(msgspec.Struct, frozen=True, kw_only=True):
+    """A captured run with its verdict, and the facts that only its note has room for."""
+
+    run: CapturedRun
+    evaluation: Evaluation
+    calls: Sequence[Call]
+    tools: Mapping[str, ToolSpec]
+    subject: str | None
+    at: Instant
+
+
+class Draft(msgspec.Struct, frozen=True):
+    """A record that is ready to be written."""
+
+    entry: Entry
+    reflection_fault: str | None = None
+
+
+async def draft(runtime: Runtime, access: Access, judged: Judged) -> Draft | Finalization:
+    """Authorize, ask the host and reflect. Nothing is written."""
+    run, evaluation = judged.run, judged.evaluation
+    if not access.permitted:
+        reason = "the authorization does not permit this scope"
+        return Finalization(FinalizeOutcome.NOT_AUTHORIZED, Stage.AUTHORIZE, reason=reason)
+    if runtime.may_store is not None:
+        try:
+            denial = await refusal(runtime.may_store, run, evaluation)
+        except Exception as error:
+            return Finalization(FinalizeOutcome.FAILED, Stage.AUTHORIZE, reason=cause(error))
+        if denial is not None:
+            return Finalization(FinalizeOutcome.STORAGE_DENIED, Stage.AUTHORIZE, reason=denial)
+    verified = evaluation.outcome.status is Verification.VERIFIED
+    reflection, fault = await _reflect(runtime, judged) if verified else (None, None)
+    record = finalized(run, evaluation, reflection, judged.at)
+    policy = runtime.settings.block
+    note = make_note(
+        record, judged.calls, tools=judged.tools, request=run.task, subject=judged.subject, policy=policy
+    )
+    return Draft(entry_for(record, note, (initial_event(record),), policy), fault)
+
+
+async def commit(runtime: Runtime, access: Access, drafts: Sequence[Draft]) -> list[Finalization]:
+    """Write the drafts in one transaction. One whose run is stored already changes nothing."""
+    written = await runtime.store.insert(access, [each.entry for each in drafts])
+    taken = [each.entry.record.id for each, new in zip(drafts, written, strict=True) if not new]
+    existing = await runtime.store.get(access, taken) if taken else {}
+    results = []
+    for each, new in zip(drafts, written, strict=True):
+        if new:
+            results.append(_written(each.entry, each.reflection_fault))
+        elif noted := existing.get(each.entry.record.id):
+            results.append(await _resume(runtime, access, noted))
+        else:
+            reason = "this run's record was erased, and its ID cannot be used again"
+            results.append(Finalization(FinalizeOutcome.FAILED, Stage.CREATE_RECORD, reason=reason))
+    return results
+
+
+async def finalize_stored(runtime: Runtime, access: Access, run_id: UUID) -> Finalization:
+    """Report on a run that is known only by its ID, completing a record that was left half made."""
+    if not access.permitted:
+        return Finalization(FinalizeOutcome.NOT_AUTHORIZED, Stage.AUTHORIZE)
+    id = experience_id(run_id, access.scope)
+    if noted := (await runtime.store.get(access, [id])).get(id):
+        return await _resume(runtime, access, noted)
+    return Finalization(FinalizeOutcome.RUN_NOT_FOUND, Stage.LOAD)
+
+
+async def _reflect(runtime: Runtime, judged: Judged) -> tuple[Reflection | None, str | None]:
+    inputs = judged.run, judged.evaluation, judged.at
+    seconds = runtime.settings.timeouts.reflect
+    try:
+        if runtime.reflector is None:
+            written = reflect(*inputs)
+        else:
+            written = await runtime.tasks.within(seconds, call(runtime.reflector, *inputs))
+        screened = screen(written, *inputs)
+    except Exception as error:
+        return None, f"the reflector failed: {cause(error)}"
+    if isinstance(screened, Refusal):
+        return None, f"the reflection was refused: {screened}"
+    return screened, None
+
+
+async def _resume(runtime: Runtime, access: Access, noted: Noted) -> Finalization:
+    record = noted.record
+    if record.status is Status.CANDIDATE:  # The .NET library commits a record and its first event apart.
+        event = initial_event(record)
+        promoted = replace(record, status=event.current_status, revision=event.expected_revision + 1)
+        entry = entry_for(promoted, noted.note, (event,), runtime.settings.block)
+        if await runtime.store.promote(access, entry):
+            return _written(entry, None)
+        record = (await runtime.store.get(access, [record.id])).get(record.id, noted).record
+    if record.status is Status.CANDIDATE:
+        reason = "the stored candidate did not accept its initial event"
+        return Finalization(FinalizeOutcome.FAILED, Stage.COMMIT_INITIAL_EVENT, reason=reason)
+    outcome = FinalizeOutcome.ALREADY_FINALIZED
+    return Finalization(outcome, Stage.CREATE_RECORD, record.id, record.status, record.revision)
+
+
+def _written(entry: Entry, reflection_fault: str | None) -> Finalization:
+    record = entry.record
+    stage = Stage.REFLECT if reflection_fault else Stage.COMMIT_INITIAL_EVENT
+    outcome = FinalizeOutcome(record.status)
+    return Finalization(outcome, stage, record.id, record.status, record.revision, reflection_fault)

@@ -1,0 +1,210 @@
+"""From a request to a finished block: search, select, re-check, ask the host, render."""
+
+from collections.abc import Mapping
+from enum import StrEnum
+from uuid import UUID
+
+import msgspec
+
+from agentexperience.core.block.eligibility import ineligibility
+from agentexperience.core.block.frame import render
+from agentexperience.core.block.ranked import Component, Ranked
+from agentexperience.core.events import Event
+from agentexperience.core.flows.runtime import Runtime, cause, refusal
+from agentexperience.core.ports import Access
+from agentexperience.core.recall import ranking, relevance
+from agentexperience.core.recall.selection import Choice, Omission, Scored, Selection, select
+from agentexperience.core.recall.terms import asked_readings
+from agentexperience.core.record.index import Candidate, TextQuery
+from agentexperience.core.record.time import Instant
+from agentexperience.core.record.values import MODEL_KEY, Record
+
+_ABANDONED_SEARCHES = 16
+_WIDENINGS = (1, 8, 64)
+_EXCLUSIONS = {"Status": "IneligibleStatus"}
+
+
+class RecallOutcome(StrEnum):
+    COMPLETED = "Completed"
+    TIMED_OUT = "TimedOut"
+    DENIED = "Denied"
+    FAILED = "Failed"
+
+
+class Lesson(msgspec.Struct, frozen=True, kw_only=True):
+    """A record that the block shows."""
+
+    id: UUID
+    task_id: str
+    revision: int
+    confidence: float
+    score: float
+    components: tuple[Component, ...]
+    verified_runs: int
+    total_runs: int
+
+
+class Recalled(msgspec.Struct, frozen=True, kw_only=True):
+    """What memory has for a request. `Completed` with no lessons means that nothing fits."""
+
+    outcome: RecallOutcome
+    block: str = ""
+    lessons: tuple[Lesson, ...] = ()
+    omitted: tuple[Omission, ...] = ()
+    truncated: bool = False
+    """More records matched than were looked at."""
+    environment_unrestricted: bool = True
+    reason: str | None = None
+    correlation_id: str | None = None
+
+
+class Request(msgspec.Struct, frozen=True, kw_only=True):
+    text: str
+    """Prepared already: redacted and within its limit."""
+    limit: int
+    required: Mapping[str, str] = {}
+    preferred: Mapping[str, str] = {}
+    correlation_id: str | None = None
+
+    def fits(self, metadata: Mapping[str, str]) -> bool:
+        return all(key == MODEL_KEY or metadata.get(key) == value for key, value in self.required.items())
+
+
+async def retrieve(runtime: Runtime, access: Access, request: Request) -> Recalled:
+    """Answer within the recall timeout. A fault is an outcome, never an exception."""
+    seconds = runtime.settings.timeouts.recall
+    if not access.permitted:
+        outcome, reason = RecallOutcome.DENIED, "the authorization does not permit this scope"
+    elif runtime.tasks.abandoned("search") >= _ABANDONED_SEARCHES:
+        outcome, reason = RecallOutcome.TIMED_OUT, "too many earlier searches have still not ended"
+    else:
+        try:
+            return await runtime.tasks.within(seconds, _retrieve(runtime, access, request), "search")
+        except TimeoutError:
+            outcome, reason = RecallOutcome.TIMED_OUT, f"no answer within {seconds:g} s"
+        except Exception as error:
+            outcome, reason = RecallOutcome.FAILED, cause(error)
+    return Recalled(outcome=outcome, reason=reason, correlation_id=request.correlation_id)
+
+
+async def _retrieve(runtime: Runtime, access: Access, request: Request) -> Recalled:
+    now = runtime.now()
+    selection, truncated = await _search(runtime, access, request, now)
+    omitted = selection.omitted
+    ranked = await _recheck(runtime, access, request, selection.chosen, omitted, now)
+    block = render(ranked, runtime.settings.block)
+    omitted += (Omission(id, reason) for id, reason in block.omitted)
+    return Recalled(
+        outcome=RecallOutcome.COMPLETED,
+        block=block.text,
+        lessons=tuple(_lesson(each) for each in ranked if each.record.id in block.shown),
+        omitted=tuple(omitted),
+        truncated=truncated,
+        environment_unrestricted=not request.required,
+        correlation_id=request.correlation_id,
+    )
+
+
+async def _search(runtime: Runtime, access: Access, request: Request, now: Instant) -> tuple[Selection, bool]:
+    settings = runtime.settings
+    policy, eligibility = settings.selection, settings.eligibility
+    preferred = {key: value for key, value in request.preferred.items() if key != MODEL_KEY}
+
+    def excluded(candidate: Candidate) -> str | None:
+        if why := ineligibility(candidate, eligibility, now):
+            return _EXCLUSIONS.get(why, str(why))
+        return None if not request.required or request.fits(candidate.metadata) else "EnvironmentMismatch"
+
+    def rank(candidate: Candidate, match: float) -> tuple[Component, ...]:
+        return ranking.components(candidate, match, preferred, now, settings.ranking)
+
+    readings: dict[tuple[str, ...], list[Scored]] = {terms: [] for terms in asked_readings(request.text)}
+    skip: set[int] = set()
+    for widening in _WIDENINGS:
+        limit = policy.candidates * widening
+        unseen = 0.0  # About the best relevance that the limit may have hidden.
+        for terms, scored in readings.items():
+            query = TextQuery(
+                terms=terms,
+                limit=limit,
+                postings=policy.postings,
+                skip_lessons=tuple(skip),
+            )
+            found = relevance.overlaps(terms, await runtime.store.search(access, query))
+            scored += found
+            if len(found) == limit:
+                unseen = max(unseen, found[-1][0])
+        merged = relevance.combined(list(readings.values()))
+        selection = select(merged, limit=request.limit, excluded=excluded, rank=rank, policy=policy)
+        if len(selection.chosen) == request.limit or unseen < selection.bar or not unseen:
+            break
+        # Copies or ineligible records filled the list, so look past them.
+        if policy.fold:
+            skip.update(choice.candidate.lesson for choice in selection.chosen)
+    return selection, unseen > 0
+
+
+async def _recheck(
+    runtime: Runtime,
+    access: Access,
+    request: Request,
+    chosen: list[Choice],
+    omitted: list[Omission],
+    now: Instant,
+) -> list[Ranked]:
+    """Read the winners whole, and keep those that are still eligible and that the host permits."""
+    if not chosen:
+        return []
+    current = await runtime.store.get(access, [choice.candidate.id for choice in chosen])
+    ranked = []
+    for choice in chosen:
+        candidate = choice.candidate
+        noted = current.get(candidate.id)
+        if noted is None or noted.record.scope != access.scope:
+            omitted.append(Omission(candidate.id, "Unreadable"))
+        elif why := ineligibility(noted.record, runtime.settings.eligibility, now):
+            omitted.append(Omission(candidate.id, "Ineligible", str(why)))
+        elif not request.fits(noted.record.payload.environment.metadata):
+            omitted.append(Omission(candidate.id, "Ineligible", "EnvironmentMismatch"))
+        elif (denial := await _denial(runtime, noted.record)) is not None:
+            omitted.append(Omission(candidate.id, "HostDenied", denial))
+        else:
+            verified = max(candidate.verified_runs, 1)
+            ranked.append(
+                Ranked(
+                    noted.record,
+                    noted.note,
+                    choice.score,
+                    choice.components,
+                    verified,
+                    verified + candidate.failed_runs,
+                )
+            )
+    return ranked
+
+
+async def _denial(runtime: Runtime, record: Record) -> str | None:
+    if runtime.may_show is None:
+        return None
+    try:
+        return await refusal(runtime.may_show, record)
+    except Exception as error:
+        reason = f"the risk policy raised {cause(error)}"
+        runtime.report(
+            Event(operation="risk_policy", outcome="Failed", failed=True, reason=reason, experience_ids=(record.id,))
+        )
+        return reason
+
+
+def _lesson(ranked: Ranked) -> Lesson:
+    record = ranked.record
+    return Lesson(
+        id=record.id,
+        task_id=record.task_id,
+        revision=record.revision,
+        confidence=record.confidence,
+        score=ranked.score,
+        components=ranked.components,
+        verified_runs=ranked.verified_runs,
+        total_runs=ranked.total_runs,
+    )

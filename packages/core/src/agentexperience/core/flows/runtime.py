@@ -1,0 +1,84 @@
+"""What every flow works with: the store, the settings, the host's hooks and a way to report."""
+
+import inspect
+import logging
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from agentexperience.core.callbacks import MaybeAwaitable, call
+from agentexperience.core.capture.classifiers import Classifier
+from agentexperience.core.errors import ExperienceError
+from agentexperience.core.events import Event
+from agentexperience.core.flows.tasks import Tasks
+from agentexperience.core.ports import Deny, Reflector, RiskPolicy, Sanitizer, StorageDecision, Store
+from agentexperience.core.record.time import Instant
+from agentexperience.core.settings import Settings
+
+logger = logging.getLogger("agentexperience")
+
+
+@dataclass(kw_only=True, slots=True)
+class Runtime:
+    store: Store
+    settings: Settings
+    clock: Callable[[], datetime] | None = None
+    on_event: Callable[[Event], MaybeAwaitable[object]] | None = None
+    reflector: Reflector | None = None
+    sanitizer: Sanitizer | None = None
+    may_store: StorageDecision | None = None
+    may_show: RiskPolicy | None = None
+    classifiers: tuple[Classifier, ...] = ()
+    application_version: str | None = None
+    metadata: dict[str, str] = field(default_factory=dict)
+    tasks: Tasks = field(default_factory=Tasks)
+
+    def now(self) -> Instant:
+        return Instant.of(self.clock()) if self.clock else Instant.now()
+
+    def report(self, event: Event) -> None:
+        """Tell the host of an outcome. This never raises."""
+        if self.on_event is None:
+            if event.failed:
+                _warn(event)
+            return
+        try:
+            handled = self.on_event(event)
+            if inspect.isawaitable(handled):
+                self.tasks.spawn(self._await_handler(handled, event))
+        except Exception as error:
+            _warn_of_handler(error, event)
+
+    async def _await_handler(self, handled: Awaitable[object], event: Event) -> None:
+        async def wait() -> None:
+            await handled
+
+        try:
+            await self.tasks.within(self.settings.timeouts.background, wait())
+        except Exception as error:
+            _warn_of_handler(error, event)
+
+
+def cause(error: BaseException) -> str:
+    """Describe a fault without content: only our own messages are known to hold none."""
+    name = type(error).__name__
+    return f"{name}: {error}" if isinstance(error, ExperienceError) else name
+
+
+async def refusal(decide: Callable[..., MaybeAwaitable[bool | Deny]], *args: object) -> str | None:
+    """Ask the host, and return its reason unless it said exactly True."""
+    answer = await call(decide, *args)
+    if answer is True:
+        return None
+    return answer.reason if isinstance(answer, Deny) else "the host did not permit it"
+
+
+def _warn(event: Event) -> None:
+    stage = f" at {event.stage}" if event.stage else ""
+    logger.warning("%s: %s%s: %s", event.operation, event.outcome, stage, event.reason or "no reason given")
+
+
+def _warn_of_handler(error: Exception, event: Event) -> None:
+    logger.warning("on_event raised %s for %s: %s", type(error).__name__, event.operation, event.outcome)
+    if event.failed:
+        _warn(event)

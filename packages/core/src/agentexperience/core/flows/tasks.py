@@ -1,0 +1,56 @@
+"""Background work, each piece with an owner that awaits it."""
+
+import asyncio
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+_GRACE = 1.0
+
+
+class Tasks:
+    """The tasks that one `Memory` has started."""
+
+    def __init__(self) -> None:
+        self._running: set[asyncio.Task[Any]] = set()
+        self._abandoned: dict[asyncio.Task[Any], str] = {}
+
+    def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        task = asyncio.get_running_loop().create_task(work)
+        self._running.add(task)
+        task.add_done_callback(self._running.discard)
+        return task
+
+    async def within(self, seconds: float, work: Coroutine[Any, Any, T], kind: str = "") -> T:
+        """Await `work`, or raise `TimeoutError` on time even if it is slow to honour its cancellation."""
+        task = asyncio.get_running_loop().create_task(work)
+        try:
+            await asyncio.wait((task,), timeout=seconds)
+        finally:
+            if abandoned := not task.done():
+                task.cancel()
+                self._abandoned[task] = kind
+                task.add_done_callback(self._forget)
+        if abandoned:
+            raise TimeoutError
+        if task.cancelled():  # Nobody here asked for that, so it must not pass for the caller's own.
+            raise RuntimeError("the work cancelled itself")
+        return task.result()
+
+    def abandoned(self, kind: str) -> int:
+        """Count the tasks of one kind that timed out and have still not ended."""
+        return sum(each == kind for each in self._abandoned.values())
+
+    async def drain(self) -> None:
+        """Wait for this event loop's tasks, and for those that they start."""
+        loop, current = asyncio.get_running_loop(), asyncio.current_task()
+        while mine := [t for t in tuple(self._running) if t.get_loop() is loop and t is not current and not t.done()]:
+            await asyncio.wait(mine)
+        if stuck := [task for task in tuple(self._abandoned) if task.get_loop() is loop]:
+            await asyncio.wait(stuck, timeout=_GRACE)
+
+    def _forget(self, task: asyncio.Task[Any]) -> None:
+        del self._abandoned[task]
+        if not task.cancelled():
+            task.exception()  # Its timeout was reported already.

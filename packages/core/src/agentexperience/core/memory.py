@@ -1,0 +1,154 @@
+"""The handle that a program keeps for its whole life."""
+
+import asyncio
+import os
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
+from datetime import datetime
+from typing import Any, Self, TypeVar
+
+from msgspec.structs import replace
+
+from agentexperience.core.block.policy import Detail, Layout
+from agentexperience.core.callbacks import MaybeAwaitable, call
+from agentexperience.core.capture.classifiers import Classifier
+from agentexperience.core.capture.environment import attributes
+from agentexperience.core.errors import ExperienceError, UsageError
+from agentexperience.core.events import Event
+from agentexperience.core.flows.runtime import Runtime, cause
+from agentexperience.core.identity import Identity, require_name
+from agentexperience.core.ports import Reflector, RiskPolicy, Sanitizer, StorageDecision, Store
+from agentexperience.core.scoped import ScopedMemory
+from agentexperience.core.settings import Settings
+from agentexperience.core.stores import store_for
+
+T = TypeVar("T")
+
+
+class ResolveError(ExperienceError):
+    """A host's resolver failed. This has been reported already."""
+
+
+class Memory:
+    """Experience memory on one database. Making one does no I/O; closing it awaits its background work.
+
+    `database` is a SQLite file's path, ":memory:", a URL, or a store. `detail`, `layout`,
+    `keep_arguments` and `ignore_tools` override those of `settings.block`.
+    """
+
+    def __init__(
+        self,
+        database: str | os.PathLike[str] | Store,
+        *,
+        detail: Detail | None = None,
+        layout: Layout | None = None,
+        keep_arguments: Mapping[str, Iterable[str]] | None = None,
+        ignore_tools: Iterable[str] | None = None,
+        classifiers: Iterable[Classifier] = (),
+        on_event: Callable[[Event], MaybeAwaitable[object]] | None = None,
+        may_store: StorageDecision | None = None,
+        may_show: RiskPolicy | None = None,
+        reflector: Reflector | None = None,
+        sanitizer: Sanitizer | None = None,
+        application_version: str | None = None,
+        metadata: Mapping[str, str] | None = None,
+        clock: Callable[[], datetime] | None = None,
+        settings: Settings | None = None,
+        create: bool = True,
+    ) -> None:
+        if isinstance(database, str | os.PathLike):
+            store = store_for(database, create=create)
+        elif hasattr(database, "search"):
+            store = database
+        else:
+            raise UsageError('the database must be a file path, ":memory:", a URL or a store')
+        if application_version is not None:
+            require_name("application_version", application_version)
+        settings = settings or Settings()
+        overrides = {
+            "detail": detail,
+            "layout": layout,
+            "keep_arguments": keep_arguments,
+            "ignore_tools": ignore_tools,
+        }
+        block = replace(settings.block, **{name: each for name, each in overrides.items() if each is not None})
+        block = replace(
+            block,
+            keep_arguments={tool: tuple(names) for tool, names in block.keep_arguments.items()},
+            ignore_tools=frozenset(block.ignore_tools),
+        )
+        self._runtime = Runtime(
+            store=store,
+            settings=replace(settings, block=block),
+            clock=clock,
+            on_event=on_event,
+            reflector=reflector,
+            sanitizer=sanitizer,
+            may_store=may_store,
+            may_show=may_show,
+            classifiers=tuple(classifiers),
+            application_version=application_version,
+            metadata=attributes(metadata),
+        )
+        self._closers: list[Callable[[], Awaitable[object]]] = []
+
+    @property
+    def settings(self) -> Settings:
+        return self._runtime.settings
+
+    @property
+    def store(self) -> Store:
+        return self._runtime.store
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+    def acting_as(self, identity: Identity) -> ScopedMemory:
+        """Return this memory as `identity` sees it. It is cheap: make one for each web request."""
+        if not isinstance(identity, Identity):
+            raise UsageError("acting_as needs an Identity")
+        identity.check_environment()
+        return ScopedMemory(self._runtime, identity)
+
+    async def migrate(self) -> None:
+        """Bring the database's schema up to date. A SQLite file also does so by itself."""
+        await self.store.migrate()
+
+    async def close(self) -> None:
+        """Finish what is under way, then release the store's own connections."""
+        try:
+            for closer in self._closers:
+                await closer()
+            await self._runtime.tasks.drain()
+        finally:
+            await self.store.close()
+
+    # The rest is for framework adapters.
+
+    def report(self, event: Event) -> None:
+        """Send an event to `on_event`, or without one log it if it is a failure."""
+        self._runtime.report(event)
+
+    def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        """Start a task that closing will await."""
+        return self._runtime.tasks.spawn(work)
+
+    def on_close(self, closer: Callable[[], Awaitable[object]]) -> None:
+        """Await `closer` first when closing."""
+        self._closers.append(closer)
+
+    async def resolve(self, what: str, given: Any, *args: object) -> Any:
+        """Return a fixed value, or what a resolver gives within its time limit."""
+        runtime = self._runtime
+        try:
+            if callable(given):
+                given = await runtime.tasks.within(runtime.settings.timeouts.resolve, call(given, *args))
+            if isinstance(given, Identity):
+                given.check_environment()
+        except Exception as error:
+            stage = "Resolve" + what.title().replace("_", "").replace(" ", "")
+            runtime.report(Event(operation="resolve", outcome="Failed", failed=True, stage=stage, reason=cause(error)))
+            raise ResolveError(f"the {what} resolver failed") from None
+        return given

@@ -1,0 +1,37 @@
+"""Deciding under which wordings and which lesson a record is filed."""
+
+import hashlib
+
+import msgspec
+
+from agentexperience.core.block.note import note_of
+from agentexperience.core.block.policy import BlockPolicy
+from agentexperience.core.recall.terms import stored_readings
+from agentexperience.core.record.index import Entry, Wording
+from agentexperience.core.record.note import Note
+from agentexperience.core.record.values import MODEL_KEY, LifecycleEvent, Record
+
+
+def entry_for(
+    record: Record, note: Note | None, events: tuple[LifecycleEvent, ...], policy: BlockPolicy
+) -> Entry:
+    """Gather what a store writes for a new record."""
+    steps = note or note_of(record, policy)
+    # Records that a filter could tell apart must not stand in for each other.
+    metadata = sorted(item for item in record.payload.environment.metadata.items() if item[0] != MODEL_KEY)
+    kind = msgspec.json.encode([steps.fingerprint, metadata, record.model_authored])
+    readings = stored_readings(record.payload.task_summary or "") or stored_readings(record.task_id)
+    return Entry(
+        record=record,
+        note=note,
+        events=events,
+        lesson=int.from_bytes(_digest(steps.fingerprint.encode())[:8], signed=True),
+        has_fix=steps.has_fix,
+        wordings=tuple(
+            Wording(_digest(kind + " ".join(sorted(terms)).encode()), terms) for terms in readings
+        ),
+    )
+
+
+def _digest(data: bytes) -> bytes:
+    return hashlib.sha256(data).digest()[:16]

@@ -1,0 +1,106 @@
+"""Choosing the few lessons worth showing from a search's candidates, or none."""
+
+from collections.abc import Callable, Iterable
+from typing import TypeAlias
+from uuid import UUID
+
+import msgspec
+
+from agentexperience.core.block.ranked import Component
+from agentexperience.core.errors import UsageError
+from agentexperience.core.recall.ranking import score
+from agentexperience.core.record.index import Candidate
+
+Scored: TypeAlias = tuple[float, Candidate]
+"""A candidate, after its relevance."""
+
+
+class SelectionPolicy(msgspec.Struct, frozen=True, kw_only=True):
+    min_relevance: float = 0.35
+    """A weaker match is no lesson, even if nothing better is stored."""
+    share_of_best: float = 0.8
+    """A match below this share of the best one's relevance is left out."""
+    near_equal: float = 0.9
+    """Matches within this share of each other are ordered by score; otherwise the closer one leads."""
+    fold: bool = True
+    """Show lessons with the same steps as one entry."""
+    prefer_fixes: bool = True
+    drop_mostly_failed: bool = True
+    candidates: int = 24
+    postings: int = 1000
+
+    def __post_init__(self) -> None:
+        if not all(0 <= share <= 1 for share in (self.min_relevance, self.share_of_best, self.near_equal)):
+            raise UsageError("min_relevance, share_of_best and near_equal must be from 0 to 1")
+        if not 1 <= self.candidates <= 199 or self.postings < 1:
+            raise UsageError("candidates must be from 1 to 199, and postings at least 1")
+
+
+class Omission(msgspec.Struct, frozen=True):
+    """A record that was found and not shown."""
+
+    id: UUID
+    reason: str
+    detail: str | None = None
+    relevance: float | None = None
+
+
+class Choice(msgspec.Struct, frozen=True):
+    candidate: Candidate
+    score: float
+    components: tuple[Component, ...]
+
+
+class Selection(msgspec.Struct, frozen=True):
+    chosen: list[Choice]
+    omitted: list[Omission]
+    bar: float
+    """The relevance that a lesson had to reach."""
+
+
+def select(
+    scored: Iterable[Scored],
+    *,
+    limit: int,
+    excluded: Callable[[Candidate], str | None],
+    rank: Callable[[Candidate, float], tuple[Component, ...]],
+    policy: SelectionPolicy,
+) -> Selection:
+    """Drop what is ineligible or weak, fold equal lessons, and order the rest."""
+    omitted: list[Omission] = []
+    strong: list[Scored] = []
+    bar = policy.min_relevance
+    for relevance, candidate in sorted(scored, key=lambda each: -each[0]):
+        if relevance < bar:
+            reason: str | None = "WeakMatch"
+        elif policy.drop_mostly_failed and candidate.failed_runs > candidate.verified_runs:
+            reason = "MostlyFailed"
+        else:
+            reason = excluded(candidate)
+        if reason:
+            omitted.append(Omission(candidate.id, reason, relevance=relevance))
+        else:
+            bar = max(bar, relevance * policy.share_of_best)
+            strong.append((relevance, candidate))
+
+    chosen: list[Choice] = []
+    shown: set[int] = set()
+    ranked: dict[UUID, Choice] = {}
+    while strong and len(chosen) < limit:
+        near = [each for each in strong if each[0] >= strong[0][0] * policy.near_equal]
+        for relevance, candidate in near:
+            if candidate.id not in ranked:
+                parts = rank(candidate, relevance)
+                ranked[candidate.id] = Choice(candidate, score(parts), parts)
+        best = min(
+            (ranked[candidate.id] for _, candidate in near),
+            key=lambda each: (policy.prefer_fixes and not each.candidate.has_fix, -each.score, each.candidate.id),
+        )
+        chosen.append(best)
+        if policy.fold:
+            shown.add(best.candidate.lesson)
+        strong = [each for each in strong if each[1] is not best.candidate]
+        omitted += (Omission(c.id, "SameLesson", relevance=r) for r, c in strong if c.lesson in shown)
+        strong = [each for each in strong if each[1].lesson not in shown]
+    omitted += (Omission(candidate.id, "OverRecordLimit", relevance=relevance) for relevance, candidate in strong)
+    return Selection(chosen, omitted, bar)

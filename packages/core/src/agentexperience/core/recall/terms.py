@@ -1,0 +1,108 @@
+"""A request as the terms that it is indexed and searched by."""
+
+import functools
+import re
+import threading
+import unicodedata
+from collections import Counter
+
+import Stemmer
+
+# The English stop words of PostgreSQL, so that our terms agree with the contract's lexemes.
+STOP_WORDS = frozenset(
+    """i me my myself we our ours ourselves you your yours yourself yourselves he him his himself she her
+    hers herself it its itself they them their theirs themselves what which who whom this that these those
+    am is are was were be been being have has had having do does did doing a an the and but if or because
+    as until while of at by for with about against between into through during before after above below to
+    from up down in out on off over under again further then once here there when where why how all any
+    both each few more most other some such no nor not only own same so than too very s t can will just
+    don should now""".split()  # noqa: SIM905
+)
+LONG_REQUEST = 400
+"""A request longer than this may be mostly pasted material around what was asked."""
+
+_MAX_WORD = 40
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003134f"
+_ASCII_WORD = re.compile(r"[a-z0-9]+")
+_SHORT_NAME = re.compile(r"[a-z]{1,4}[0-9]{1,2}[a-z]?")  # s3, ec2, utf8, k8s
+_SENTENCE_END = re.compile(r"\n+|(?<=[.?!。？！])\s+")
+_MACHINE_LINE = re.compile(
+    r"\s*(?:[\[{<#|]|\d[\d:/.T-]{4}|File \"|at \S+[.(]|(?:TRACE|DEBUG|INFO|WARN|WARNING|ERROR|FATAL)\b)"
+)
+_local = threading.local()
+
+
+def terms(text: str) -> tuple[str, ...]:
+    """Return the distinct terms in order: stemmed words, less stop words, IDs and numbers."""
+    words = _words(text)
+    found = dict.fromkeys(filter(None, map(_term, words)))
+    # A request made only of IDs or stop words can still be asked again.
+    return tuple(found or dict.fromkeys(word[:_MAX_WORD] for word in words))
+
+
+def stored_readings(request: str) -> list[tuple[str, ...]]:
+    """Return the terms of a whole request and, if most of it was pasted in, of what the person wrote."""
+    readings = [terms(request)]
+    if len(request) > LONG_REQUEST and (written := _written(request)):
+        readings.append(terms(written))
+    return [reading for reading in dict.fromkeys(readings) if reading]
+
+
+def asked_readings(request: str) -> list[tuple[str, ...]]:
+    """Return the readings to search by. A long request's last line is one, as the question often is."""
+    readings = stored_readings(request)
+    if len(request) > LONG_REQUEST:
+        last = request.rstrip().rpartition("\n")[2]
+        if len(last) > LONG_REQUEST:
+            last = _SENTENCE_END.split(last[-LONG_REQUEST:])[-1]
+        if len(question := terms(last)) > 1 and question not in readings:
+            readings.append(question)
+    return readings
+
+
+def _written(request: str) -> str | None:
+    sentences = [(sentence, _words(sentence)) for sentence in _SENTENCE_END.split(request)]
+    shapes = [tuple(word for word in words if word.isalpha()) for _, words in sentences]
+    repeats = Counter(shapes)
+    prose = " ".join(
+        sentence
+        for (sentence, words), shape in zip(sentences, shapes, strict=True)
+        if repeats[shape] < 3
+        and not _MACHINE_LINE.match(sentence)
+        and (not sentence.isascii() or 6 * sum(word in STOP_WORDS for word in words) >= len(words) > 2)
+    )
+    return prose if len(prose) * 2 < len(request) else None
+
+
+def _words(text: str) -> list[str]:
+    if text.isascii():
+        return _ASCII_WORD.findall(text.lower())
+    words: list[str] = []
+    for unspaced, word in _any_word().findall(unicodedata.normalize("NFKC", text).lower()):
+        if word:
+            words.append(word)
+        else:  # Where a script has no spaces, overlapping pairs of characters stand in for words.
+            words.extend(unspaced[at : at + 2] for at in range(max(len(unspaced) - 1, 1)))
+    return words
+
+
+@functools.cache
+def _any_word() -> re.Pattern[str]:
+    marks = "\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0966-\u0dff"
+    return re.compile(f"([{_UNSPACED}]+)|((?:[^\\W_{_UNSPACED}]|[{marks}])+)")
+
+
+def _term(word: str) -> str | None:
+    return _stem(word) if len(word) <= _MAX_WORD else None
+
+
+@functools.lru_cache(maxsize=16384)
+def _stem(word: str) -> str | None:
+    if word in STOP_WORDS or (len(word) == 1 and word.isascii()):
+        return None
+    if any(map(str.isdigit, word)):
+        return word if _SHORT_NAME.fullmatch(word) else None
+    if not hasattr(_local, "stemmer"):  # A stemmer must not be shared between threads.
+        _local.stemmer = Stemmer.Stemmer("english", 0)
+    stem: str = _local.stemmer.stemWord(word)
+    return stem

@@ -1,0 +1,179 @@
+"""Memory as one identity sees it."""
+
+from collections.abc import Iterable, Mapping
+from uuid import UUID
+
+from agentexperience.core.block import listing
+from agentexperience.core.block.frame import without_blocks
+from agentexperience.core.block.listing import LessonPage, LessonView, ListOutcome
+from agentexperience.core.capture.environment import attributes
+from agentexperience.core.capture.prepare import Recorder, prepare_request
+from agentexperience.core.errors import UsageError
+from agentexperience.core.events import Event
+from agentexperience.core.flows.finalize import Finalization, finalize_stored
+from agentexperience.core.flows.journal import Journal
+from agentexperience.core.flows.retrieve import Recalled, RecallOutcome, Request, retrieve
+from agentexperience.core.flows.runtime import Runtime
+from agentexperience.core.identity import Authorization, Identity, require_name
+from agentexperience.core.ports import Access
+from agentexperience.core.record.ids import new_id
+from agentexperience.core.record.tools import ToolSpec
+from agentexperience.core.record.values import Record, Status
+from agentexperience.core.run import Run, finalize_again, finalize_together
+from agentexperience.core.text import storable
+from agentexperience.core.verify.verifiers import AnyVerifier, strict_tools
+
+
+class ScopedMemory:
+    """Everything that one identity can do, all of it within that identity's scope."""
+
+    def __init__(self, runtime: Runtime, identity: Identity) -> None:
+        self.identity = identity
+        self._runtime = runtime
+        authorization = identity.authorization or Authorization.of(identity.principal, identity.scope)
+        self._access = Access(authorization, identity.scope)
+
+    def run(
+        self,
+        task_id: str,
+        *,
+        task: str | None = None,
+        verify: AnyVerifier | None = None,
+        recall: bool = True,
+        tools: Iterable[ToolSpec] = (),
+        metadata: Mapping[str, str] | None = None,
+        require: Mapping[str, str] | None = None,
+        prefer: Mapping[str, str] | None = None,
+        run_id: UUID | None = None,
+        correlation_id: str | None = None,
+        source: str = "agentexperience.core",
+    ) -> Run:
+        """Make a run of the kind of task `task_id`, for the request `task`.
+
+        `metadata` is stored as the run's environment attributes. A lesson must have the attributes
+        in `require`, and ranks higher for those in `prefer`.
+        """
+        require_name("the task ID", task_id)
+        runtime = self._runtime
+        journal = Journal(
+            id=as_id(run_id) if run_id else new_id(),
+            task_id=task_id,
+            task=None if task is None else without_blocks(_text(task)),
+            identity=self.identity,
+            recorder=Recorder(
+                runtime.settings.prepare, classifiers=runtime.classifiers, strict_tools=strict_tools(verify)
+            ),
+            started_at=runtime.now(),
+            source=source,
+            correlation_id=correlation_id and storable(correlation_id),
+            metadata=runtime.metadata | attributes(metadata),
+            tools={tool.name: tool for tool in tools},
+        )
+        request = self._request("", None, require, prefer, correlation_id) if recall else None
+        return Run(runtime, self._access, journal, verify, request)
+
+    async def recall(
+        self,
+        task: str,
+        *,
+        limit: int | None = None,
+        require: Mapping[str, str] | None = None,
+        prefer: Mapping[str, str] | None = None,
+        correlation_id: str | None = None,
+    ) -> Recalled:
+        """Find the lessons for a request. Nothing is written, and a fault is an outcome."""
+        runtime = self._runtime
+        text = prepare_request(without_blocks(_text(task)), runtime.settings.prepare)
+        found = await retrieve(runtime, self._access, self._request(text, limit, require, prefer, correlation_id))
+        runtime.report(
+            Event(
+                operation="retrieve",
+                outcome=found.outcome,
+                failed=found.outcome is not RecallOutcome.COMPLETED,
+                reason=found.reason,
+                experience_ids=tuple(lesson.id for lesson in found.lessons),
+                correlation_id=correlation_id,
+            )
+        )
+        return found
+
+    async def finalize(self, run: Run | UUID | str) -> Finalization:
+        """Retry a run that could not be stored, or learn by its ID whether it was."""
+        if isinstance(run, Run):
+            return await finalize_again(run)
+        return await finalize_stored(self._runtime, self._access, as_id(run))
+
+    async def finalize_all(self, runs: Iterable[Run]) -> list[Finalization]:
+        """End many runs and store them in one transaction, with no time limit."""
+        return await finalize_together(self._runtime, self._access, list(runs))
+
+    async def get(self, id: UUID | str) -> Record | None:
+        """Return a record, or None if it is missing or out of reach."""
+        key = as_id(id)
+        if not self._access.permitted:
+            return None
+        noted = (await self._runtime.store.get(self._access, [key])).get(key)
+        return noted.record if noted else None
+
+    async def lessons(
+        self, *, limit: int = 50, statuses: Iterable[str] | None = None, include_ineligible: bool = True
+    ) -> LessonPage:
+        """List the scope's records, newest first, each with the text that an agent would get."""
+        return await self._page(limit, listing.wanted_statuses(statuses), include_ineligible)
+
+    async def lesson(self, id: UUID | str) -> LessonView | None:
+        """Describe one record as `lessons` does."""
+        page = await self._page(1, tuple(Status), True, as_id(id))
+        return page.items[0] if page.items else None
+
+    async def _page(
+        self, limit: int, statuses: tuple[Status, ...], include_ineligible: bool, only: UUID | None = None
+    ) -> LessonPage:
+        runtime = self._runtime
+        probe = listing.probe(limit, include_ineligible)
+        if not self._access.permitted:
+            return LessonPage(outcome=ListOutcome.DENIED, generated_at=runtime.now())
+        rows, tracked = await runtime.store.page(self._access, statuses=statuses, limit=probe, only=only)
+        return listing.page(
+            rows,
+            scope=self._access.scope,
+            limit=limit,
+            include_ineligible=include_ineligible,
+            tracked=tracked,
+            now=runtime.now(),
+            block=runtime.settings.block,
+            eligibility=runtime.settings.eligibility,
+        )
+
+    def _request(
+        self,
+        text: str,
+        limit: int | None,
+        require: Mapping[str, str] | None,
+        prefer: Mapping[str, str] | None,
+        correlation_id: str | None,
+    ) -> Request:
+        settings = self._runtime.settings
+        most = settings.block.max_records
+        if limit is not None and not 1 <= limit <= settings.selection.candidates:
+            raise UsageError(f"limit must be from 1 to {settings.selection.candidates}")
+        return Request(
+            text=text,
+            limit=min(limit or most, most),
+            required=attributes(require),
+            preferred=attributes(prefer),
+            correlation_id=correlation_id,
+        )
+
+
+def as_id(value: UUID | str) -> UUID:
+    try:
+        return value if isinstance(value, UUID) else UUID(value.strip())
+    except (ValueError, AttributeError):
+        raise UsageError("an ID is a UUID, or its text such as 0b6a8a3f-1c2d-4f5e-9a70-3d1c9f2b8e41") from None
+
+
+def _text(task: object) -> str:
+    if not isinstance(task, str):
+        raise UsageError(f"the request must be text, not {type(task).__name__}")
+    return task

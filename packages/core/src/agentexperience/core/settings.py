@@ -1,0 +1,68 @@
+"""Every policy in one value, and the preset that behaves as the other libraries do."""
+
+import msgspec
+
+from agentexperience.core.block.eligibility import EligibilityPolicy
+from agentexperience.core.block.policy import BlockPolicy
+from agentexperience.core.block.task_text import TaskTextPolicy
+from agentexperience.core.capture.exact import CaptureLimits
+from agentexperience.core.capture.prepare import PreparePolicy
+from agentexperience.core.capture.sanitize import SanitizationPolicy
+from agentexperience.core.errors import UsageError
+from agentexperience.core.recall.ranking import RankingPolicy
+from agentexperience.core.recall.selection import SelectionPolicy
+from agentexperience.core.verify.evidence import VerifyPolicy
+
+_DAY = 86_400
+
+
+class Timeouts(msgspec.Struct, frozen=True, kw_only=True):
+    """How long an agent may be kept waiting, in seconds."""
+
+    recall: float = 0.5
+    """From the request to the finished block, the host's risk policy included."""
+    finalize: float = 5.0
+    """From the run's end to its commit, the host's verifier included."""
+    reflect: float = 4.0
+    """For a host's reflector. Keep it below `finalize`, so that a slow one costs only its lesson."""
+    resolve: float = 5.0
+    background: float = 5.0
+
+    def __post_init__(self) -> None:
+        if not all(isinstance(each, int | float) and 0 < each <= _DAY for each in msgspec.structs.astuple(self)):
+            raise UsageError("a timeout is a positive number of seconds, at most a day")
+
+
+class Settings(msgspec.Struct, frozen=True, kw_only=True):
+    prepare: PreparePolicy = PreparePolicy()
+    kept_calls: int | None = 50
+    """A longer run keeps its failures, their fixes and its last calls. None leaves the cut to `limits`."""
+    sanitization: SanitizationPolicy = SanitizationPolicy()
+    limits: CaptureLimits = CaptureLimits()
+    verify: VerifyPolicy = VerifyPolicy()
+    task_text: TaskTextPolicy = TaskTextPolicy()
+    eligibility: EligibilityPolicy = EligibilityPolicy()
+    ranking: RankingPolicy = RankingPolicy()
+    selection: SelectionPolicy = SelectionPolicy()
+    block: BlockPolicy = BlockPolicy()
+    timeouts: Timeouts = Timeouts()
+
+
+CONTRACT = Settings(
+    prepare=PreparePolicy(redact=False, detect_failures=False, repair=False, text_units=None, request_units=None),
+    kept_calls=None,
+    sanitization=SanitizationPolicy(allowed=frozenset()),
+    verify=VerifyPolicy(require_completed=False),
+    task_text=TaskTextPolicy(max_length=512, keep_end=False, keep_around_block=False),
+    selection=SelectionPolicy(
+        min_relevance=0,
+        share_of_best=0,
+        near_equal=0,
+        fold=False,
+        prefer_fixes=False,
+        drop_mostly_failed=False,
+        candidates=50,
+    ),
+    block=BlockPolicy(layout="compact", max_records=8),
+)
+"""The defaults of AgentExperience.NET. It stores secrets and shows weak matches, as they do."""

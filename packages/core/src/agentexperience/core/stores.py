@@ -1,0 +1,29 @@
+"""The one place where core names its sibling packages: which of them serves which URL."""
+
+import importlib
+import os
+import re
+
+from agentexperience.core.errors import MissingPackageError, UsageError
+from agentexperience.core.ports import Store
+
+_SQLITE = ("agentexperience.sqlite", "SqliteStore", None)
+_STORES: dict[str, tuple[str, str, str | None]] = {"sqlite": _SQLITE}
+_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://")
+
+
+def store_for(target: str | os.PathLike[str], *, create: bool) -> Store:
+    """Build the store for a path or URL, without opening it."""
+    url = os.fspath(target)
+    if not url.strip():
+        raise UsageError('the database is blank: give a file path, ":memory:" or a URL')
+    scheme = match[1].lower() if (match := _SCHEME.match(url)) else "sqlite"
+    if scheme not in _STORES:
+        raise UsageError(f"no store serves {scheme}:// URLs: use a file path or one of {', '.join(_STORES)}")
+    module, name, extra = _STORES[scheme]
+    try:
+        build = getattr(importlib.import_module(module), name)
+    except ModuleNotFoundError as error:
+        raise MissingPackageError(f"The {scheme} store", extra) from error
+    store: Store = build(url, create=create)
+    return store

@@ -1,0 +1,151 @@
+"""Connections and transactions, each transaction one hop to a thread."""
+
+import asyncio
+import sqlite3
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Concatenate, ParamSpec, TypeVar
+
+from agentexperience.core.errors import StoreError
+from agentexperience.sqlite.statements import migrations
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_APPLICATION_ID = 0x41457870  # "AExp"
+_BUSY_SECONDS = 30.0
+_READERS = 2
+
+
+class _Threads:
+    """Worker threads with one connection each."""
+
+    def __init__(self, count: int, connect: Callable[[], sqlite3.Connection]) -> None:
+        self.executor = ThreadPoolExecutor(count, thread_name_prefix="agentexperience-sqlite")
+        self._connect = connect
+        self._connections: dict[int, sqlite3.Connection] = {}
+
+    def connection(self) -> sqlite3.Connection:
+        thread = threading.get_ident()
+        if thread not in self._connections:
+            self._connections[thread] = self._connect()
+        return self._connections[thread]
+
+    def close(self) -> None:
+        self.executor.shutdown()
+        for connection in self._connections.values():
+            connection.close()
+
+
+class Database:
+    """One SQLite database, opened on first use and tied to no event loop."""
+
+    def __init__(self, path: str, *, create: bool) -> None:
+        self._path = None if path == ":memory:" else Path(path).expanduser().absolute()
+        self._create = create
+        self._writer, self._readers = self._threads()
+
+    async def read(
+        self, work: Callable[Concatenate[sqlite3.Connection, P], T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Run `work` on one snapshot. It never waits for a writer."""
+        return await self._run(self._readers, "BEGIN", lambda connection: work(connection, *args, **kwargs))
+
+    async def write(
+        self, work: Callable[Concatenate[sqlite3.Connection, P], T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Run `work` holding the write lock, and return once it is committed."""
+        return await self._run(self._writer, "BEGIN IMMEDIATE", lambda connection: work(connection, *args, **kwargs))
+
+    async def close(self) -> None:
+        """Close every connection. A file is opened again if it is used again."""
+        old = {self._writer, self._readers}
+        self._writer, self._readers = self._threads()
+        for threads in old:
+            await asyncio.to_thread(threads.close)
+
+    def _threads(self) -> tuple[_Threads, _Threads]:
+        writer = _Threads(1, self._connect)
+        # A database in memory exists only within its one connection.
+        return writer, _Threads(_READERS, self._connect) if self._path else writer
+
+    async def _run(self, threads: _Threads, begin: str, work: Callable[[sqlite3.Connection], T]) -> T:
+        def transact() -> T:
+            try:
+                with threads.connection() as connection:
+                    connection.execute(begin)
+                    return work(connection)
+            except sqlite3.Error as error:
+                raise StoreError(f"the SQLite database {self._path or ':memory:'} failed: {error}") from error
+
+        return await asyncio.get_running_loop().run_in_executor(threads.executor, transact)
+
+    def _connect(self) -> sqlite3.Connection:
+        if self._path is None:
+            uri = "file::memory:"
+        elif not self._create and not self._path.exists():
+            raise StoreError(f"there is no database at {self._path}")
+        elif not self._path.parent.is_dir():
+            raise StoreError(f"the folder {self._path.parent} does not exist, so no database can be made in it")
+        else:
+            uri = self._path.as_uri()
+        connection = sqlite3.connect(
+            uri, uri=True, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
+        )
+        try:
+            connection.executescript("PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY")
+            self._migrate(connection)
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    def _migrate(self, connection: sqlite3.Connection) -> None:
+        scripts = migrations()
+        if self._version(connection, len(scripts)) == len(scripts):
+            return
+        _use_wal(connection)
+        with connection:
+            connection.execute("BEGIN IMMEDIATE")
+            # Another process may have migrated while we waited for the lock.
+            for script in scripts[self._version(connection, len(scripts)) :]:
+                for statement in _statements(script):
+                    connection.execute(statement)
+            connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+            connection.execute(f"PRAGMA user_version = {len(scripts)}")
+
+    def _version(self, connection: sqlite3.Connection, newest: int) -> int:
+        owner, version, objects = connection.execute(
+            "SELECT *, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id, pragma_user_version"
+        ).fetchone()
+        if owner != _APPLICATION_ID and (objects or version):
+            raise StoreError(f"{self._path} is another program's database: give AgentExperience a file of its own")
+        if version > newest:
+            raise StoreError(f"{self._path} was written by a newer AgentExperience: upgrade this one")
+        return int(version)
+
+
+def _use_wal(connection: sqlite3.Connection) -> None:
+    # This pragma does not wait on the busy timeout when two processes create a file together.
+    deadline = time.monotonic() + _BUSY_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+
+
+def _statements(script: str) -> Iterator[str]:
+    # `executescript` would commit the transaction that makes a migration atomic.
+    pending = ""
+    for line in script.splitlines(keepends=True):
+        pending += line
+        if sqlite3.complete_statement(pending):
+            yield pending
+            pending = ""

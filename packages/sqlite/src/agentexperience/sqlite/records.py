@@ -1,0 +1,106 @@
+"""Writing and reading records."""
+
+from collections.abc import Collection, Sequence
+from sqlite3 import Connection
+from uuid import UUID
+
+from agentexperience.core.identity import Scope
+from agentexperience.core.ports import Access
+from agentexperience.core.record.codec import encode_payload, to_json
+from agentexperience.core.record.index import Entry, Injection
+from agentexperience.core.record.listed import Listed
+from agentexperience.core.record.time import Instant
+from agentexperience.core.record.values import ELIGIBLE, Status, Verification
+from agentexperience.sqlite import postings
+from agentexperience.sqlite.rows import fields, json, listed, scope_number
+from agentexperience.sqlite.statements import sql
+
+
+def insert(connection: Connection, access: Access, entries: Sequence[Entry]) -> list[bool]:
+    scope = scope_number(connection, access.scope)
+    return [_insert(connection, access, scope, entry) for entry in entries]
+
+
+def promote(connection: Connection, access: Access, entry: Entry) -> bool:
+    scope, record = scope_number(connection, access.scope), entry.record
+    number = sql.promote(
+        connection,
+        experience_id=str(record.id),
+        scope=scope,
+        status=record.status,
+        revision=record.revision,
+        now=Instant.now().truncated(),
+    )
+    if number is not None:
+        _apply(connection, access, scope, number, entry)
+    return number is not None
+
+
+def get(connection: Connection, scope: Scope, ids: Sequence[UUID | str]) -> list[Listed]:
+    """Read records in the order of `ids`."""
+    return [listed(row, scope) for row in sql.get_records(connection, ids=json(ids), fields=fields(scope))]
+
+
+def newest(connection: Connection, scope: Scope, statuses: Collection[Status], limit: int) -> list[Listed]:
+    rows = sql.newest_ids(connection, fields=fields(scope), statuses=json(statuses), most=limit)
+    return get(connection, scope, [id for (id,) in rows])
+
+
+def count_injection(connection: Connection, scope: Scope, injection: Injection) -> None:
+    at = min(injection.at, Instant.now().truncated())
+    sql.count_injection(connection, ids=json(set(injection.ids)), fields=fields(scope), at=at)
+
+
+def _insert(connection: Connection, access: Access, scope: int, entry: Entry) -> bool:
+    record = entry.record
+    number = sql.add_record(
+        connection,
+        experience_id=str(record.id),
+        scope=scope,
+        source_run_id=str(record.source_run_id),
+        task_id=record.task_id,
+        status=record.status,
+        confidence=record.confidence,
+        supporting=record.supporting,
+        contradictions=record.contradictions,
+        revision=record.revision,
+        created_at=record.created_at,
+        updated_at=record.updated_at,
+        lesson=entry.lesson,
+        has_fix=entry.has_fix,
+        model_authored=record.model_authored,
+        metadata=json(record.payload.environment.metadata),
+    )
+    if number is None:
+        return False
+    note = entry.note and to_json(entry.note)
+    sql.add_payload(connection, record=number, note=note, payload=encode_payload(record.payload))
+    verdict = record.payload.outcome.status
+    sql.count_run(
+        connection,
+        scope=scope,
+        lesson=entry.lesson,
+        verified=verdict is Verification.VERIFIED,
+        failed=verdict is Verification.FAILED,
+    )
+    _apply(connection, access, scope, number, entry)
+    return True
+
+
+def _apply(connection: Connection, access: Access, scope: int, number: int, entry: Entry) -> None:
+    for event in entry.events:
+        sql.add_event(
+            connection,
+            event_id=str(event.event_id),
+            record=number,
+            prior_status=event.prior_status,
+            current_status=event.current_status,
+            reason=event.reason,
+            producer=event.producer,
+            occurred_at=event.occurred_at,
+            recorded_at=Instant.now().truncated(),
+            applied_revision=event.expected_revision + 1,
+            actor=access.authorization.principal,
+        )
+    if entry.record.status in ELIGIBLE:
+        postings.post(connection, scope, number, entry)

@@ -1,0 +1,51 @@
+"""Core's store, on a SQLite file or in memory."""
+
+import os
+import re
+from collections.abc import Collection, Sequence
+from uuid import UUID
+
+from agentexperience.core.ports import Access
+from agentexperience.core.record.index import Entry, Injection, Matches, Noted, TextQuery
+from agentexperience.core.record.listed import Listed
+from agentexperience.core.record.values import Status
+from agentexperience.sqlite import postings, records
+from agentexperience.sqlite.database import Database
+
+
+class SqliteStore:
+    """`path` is a file's path, `sqlite:///path` or ":memory:". Several processes may share one file."""
+
+    def __init__(self, path: str | os.PathLike[str], *, create: bool = True) -> None:
+        plain = re.sub(r"(?i)^sqlite:///?", "", os.fspath(path))
+        self.database = Database(plain or ":memory:", create=create)
+
+    async def migrate(self) -> None:
+        await self.database.read(lambda _: None)  # Opening a connection migrates.
+
+    async def close(self) -> None:
+        await self.database.close()
+
+    async def insert(self, access: Access, entries: Sequence[Entry]) -> list[bool]:
+        return await self.database.write(records.insert, access, entries)
+
+    async def promote(self, access: Access, entry: Entry) -> bool:
+        return await self.database.write(records.promote, access, entry)
+
+    async def get(self, access: Access, ids: Sequence[UUID]) -> dict[UUID, Noted]:
+        rows = await self.database.read(records.get, access.scope, ids)
+        return {row.record.id: Noted(row.record, row.note) for row in rows}
+
+    async def page(
+        self, access: Access, *, statuses: Collection[Status], limit: int, only: UUID | None = None
+    ) -> tuple[list[Listed], bool]:
+        if only is not None:
+            return await self.database.read(records.get, access.scope, [only]), True
+        return await self.database.read(records.newest, access.scope, statuses, limit), True
+
+    async def search(self, access: Access, query: TextQuery) -> Matches:
+        return await self.database.read(postings.search, access.scope, query)
+
+    async def record_injection(self, access: Access, injection: Injection) -> bool:
+        await self.database.write(records.count_injection, access.scope, injection)
+        return True

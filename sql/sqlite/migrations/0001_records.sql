@@ -1,0 +1,96 @@
+-- Instants are ticks of 100 ns since 1970. IDs are lower-case UUID text.
+
+CREATE TABLE scopes (
+    scope INTEGER PRIMARY KEY,
+    fields TEXT NOT NULL UNIQUE,  -- The six scope fields as a JSON array, so that null equals only null.
+    wordings INTEGER NOT NULL DEFAULT 0
+);
+
+CREATE TABLE records (
+    record INTEGER PRIMARY KEY,
+    experience_id TEXT NOT NULL UNIQUE,
+    scope INTEGER NOT NULL REFERENCES scopes,
+    source_run_id TEXT NOT NULL,
+    task_id TEXT NOT NULL,
+    status TEXT NOT NULL,
+    reuse_confidence REAL NOT NULL CHECK (reuse_confidence BETWEEN 0 AND 1),
+    supporting_validations INTEGER NOT NULL CHECK (supporting_validations >= 0),
+    contradictions INTEGER NOT NULL CHECK (contradictions >= 0),
+    revision INTEGER NOT NULL CHECK (revision >= 0),
+    created_at INTEGER NOT NULL,
+    updated_at INTEGER NOT NULL,
+    -- Derived from the payload and the note, so that a search reads neither.
+    lesson INTEGER NOT NULL,
+    has_fix INTEGER NOT NULL,
+    model_authored INTEGER NOT NULL,
+    metadata TEXT NOT NULL
+);
+CREATE INDEX records_by_age ON records (scope, created_at DESC, experience_id);
+
+CREATE TABLE payloads (
+    record INTEGER PRIMARY KEY REFERENCES records,
+    note BLOB,
+    payload BLOB NOT NULL
+);
+
+CREATE TABLE lifecycle_events (
+    event_id TEXT PRIMARY KEY,
+    record INTEGER NOT NULL REFERENCES records,
+    prior_status TEXT,
+    current_status TEXT NOT NULL,
+    reason TEXT NOT NULL,
+    producer TEXT NOT NULL,
+    occurred_at INTEGER NOT NULL,
+    recorded_at INTEGER NOT NULL,
+    applied_revision INTEGER NOT NULL,
+    actor TEXT,
+    UNIQUE (record, applied_revision)
+);
+
+CREATE TABLE injections (
+    record INTEGER PRIMARY KEY REFERENCES records,
+    last_injected_at INTEGER NOT NULL,
+    injection_count INTEGER NOT NULL
+);
+
+-- How the runs with one set of steps ended.
+CREATE TABLE lessons (
+    scope INTEGER NOT NULL,
+    lesson INTEGER NOT NULL,
+    verified INTEGER NOT NULL,
+    failed INTEGER NOT NULL,
+    PRIMARY KEY (scope, lesson)
+) WITHOUT ROWID;
+
+-- Eligible records that repeat each other share one wording, whose head is the best of them.
+CREATE TABLE wordings (
+    wording INTEGER PRIMARY KEY,
+    scope INTEGER NOT NULL,
+    key BLOB NOT NULL,
+    terms TEXT NOT NULL,
+    head INTEGER NOT NULL REFERENCES records,
+    UNIQUE (scope, key)
+);
+
+CREATE TABLE copies (
+    wording INTEGER NOT NULL REFERENCES wordings,
+    record INTEGER NOT NULL REFERENCES records,
+    PRIMARY KEY (wording, record)
+) WITHOUT ROWID;
+CREATE INDEX copies_by_record ON copies (record);
+
+CREATE TABLE terms (
+    scope INTEGER NOT NULL,
+    term TEXT NOT NULL,
+    frequency INTEGER NOT NULL,
+    PRIMARY KEY (scope, term)
+) WITHOUT ROWID;
+
+CREATE TABLE postings (
+    scope INTEGER NOT NULL,
+    term TEXT NOT NULL,
+    wording INTEGER NOT NULL,
+    size INTEGER NOT NULL,  -- The wording's number of terms.
+    lesson INTEGER NOT NULL,
+    PRIMARY KEY (scope, term, wording)
+) WITHOUT ROWID;

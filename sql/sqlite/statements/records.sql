@@ -1,0 +1,64 @@
+-- name: find_scope(fields)^
+SELECT scope, wordings FROM scopes WHERE fields = :fields;
+
+-- name: add_scope(fields)$
+INSERT INTO scopes (fields) VALUES (:fields) RETURNING scope;
+
+-- name: add_record(experience_id, scope, source_run_id, task_id, status, confidence, supporting, contradictions, revision, created_at, updated_at, lesson, has_fix, model_authored, metadata)$
+-- Returns nothing if the ID is taken, in any scope.
+INSERT INTO records (
+    experience_id, scope, source_run_id, task_id, status, reuse_confidence, supporting_validations,
+    contradictions, revision, created_at, updated_at, lesson, has_fix, model_authored, metadata
+)
+VALUES (
+    :experience_id, :scope, :source_run_id, :task_id, :status, :confidence, :supporting,
+    :contradictions, :revision, :created_at, :updated_at, :lesson, :has_fix, :model_authored, :metadata
+)
+ON CONFLICT (experience_id) DO NOTHING
+RETURNING record;
+
+-- name: add_payload(record, note, payload)!
+INSERT INTO payloads (record, note, payload) VALUES (:record, :note, :payload);
+
+-- name: add_event(event_id, record, prior_status, current_status, reason, producer, occurred_at, recorded_at, applied_revision, actor)!
+INSERT INTO lifecycle_events (
+    event_id, record, prior_status, current_status, reason, producer, occurred_at, recorded_at,
+    applied_revision, actor
+)
+VALUES (
+    :event_id, :record, :prior_status, :current_status, :reason, :producer, :occurred_at, :recorded_at,
+    :applied_revision, :actor
+);
+
+-- name: promote(experience_id, scope, status, revision, now)$
+UPDATE records
+   SET status = :status, revision = :revision, updated_at = :now
+ WHERE experience_id = :experience_id AND scope = :scope AND status = 'Candidate' AND revision = :revision - 1
+RETURNING record;
+
+-- name: get_records(ids, fields)
+SELECT experience_id, source_run_id, task_id, status, reuse_confidence, supporting_validations,
+       contradictions, revision, created_at, updated_at, payload, note, last_injected_at, injection_count
+  FROM json_each(:ids) AS wanted
+ CROSS JOIN records ON experience_id = wanted.value
+  JOIN payloads USING (record)
+  LEFT JOIN injections USING (record)
+ WHERE scope = (SELECT scope FROM scopes WHERE fields = :fields);
+
+-- name: newest_ids(fields, statuses, most)
+SELECT experience_id
+  FROM records
+ WHERE scope = (SELECT scope FROM scopes WHERE fields = :fields)
+   AND status IN (SELECT value FROM json_each(:statuses))
+ ORDER BY created_at DESC, experience_id
+ LIMIT :most;
+
+-- name: count_injection(ids, fields, at)!
+INSERT INTO injections (record, last_injected_at, injection_count)
+SELECT record, :at, 1
+  FROM json_each(:ids) AS wanted
+ CROSS JOIN records ON experience_id = wanted.value
+ WHERE scope = (SELECT scope FROM scopes WHERE fields = :fields)
+ON CONFLICT (record) DO UPDATE
+   SET last_injected_at = max(last_injected_at, excluded.last_injected_at),
+       injection_count = min(injection_count, 9223372036854775806) + 1;

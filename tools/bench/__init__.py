@@ -1,0 +1,1 @@
+"""Benchmarks: `hatch run bench [SUITE ...]`."""

@@ -1,0 +1,71 @@
+"""Requests and runs to measure with."""
+
+import functools
+import itertools
+import os
+import random
+from pathlib import Path
+
+from agentexperience.core import Run, ScopedMemory, tool_succeeded
+
+VERIFY = tool_succeeded("confirm")
+
+
+def data_folder() -> Path | None:
+    folder = os.environ.get("AGENTEXPERIENCE_FIXTURES")
+    return Path(folder, "data") if folder else None
+
+
+@functools.cache
+def requests(count: int) -> list[str]:
+    """Return requests to store. Past the public set's end, each is one of them with two words of another."""
+    base = _lines("requests.txt", 10_000)
+    chance = random.Random(1)
+    more = []
+    for text in itertools.islice(itertools.cycle(base), max(count - len(base), 0)):
+        other = chance.choice(base).split()
+        more.append(" ".join([text, *chance.sample(other, min(2, len(other)))]))
+    return (chance.sample(base, len(base)) + more)[:count]
+
+
+@functools.cache
+def queries() -> list[str]:
+    return _lines("queries.txt", 1_000)
+
+
+def long_queries() -> list[str]:
+    """Return requests of about 500 characters."""
+    short = queries()
+    return [" ".join(short[at : at + 10]) for at in range(0, len(short), 10)]
+
+
+def act(run: Run, number: int, text: str) -> None:
+    """Record five calls, the second of which fails. Runs with different numbers have different steps."""
+    tool = f"update_{_word(number)}"
+    run.record_call("look_up", {"query": text}, result=text * 3)
+    run.record_call(tool, {"force": True}, error="exit 3")
+    run.record_call("read_state", {"id": number}, result=text * 3)
+    run.record_call(tool, {"force": False}, result=text * 3)
+    run.record_call("confirm", {}, result="done")
+
+
+async def fill(mine: ScopedMemory, texts: list[str]) -> None:
+    for start in range(0, len(texts), 500):
+        runs = []
+        for number, text in enumerate(texts[start : start + 500], start):
+            runs.append(mine.run("task", task=text, verify=VERIFY, recall=False))
+            act(runs[-1], number, text)
+        await mine.finalize_all(runs)
+
+
+def _lines(name: str, count: int) -> list[str]:
+    if folder := data_folder():
+        return (folder / name).read_text("utf-8").splitlines()
+    # Without the public sets: made-up words, with the skew that real ones have.
+    chance, words = random.Random(name), [_word(number) for number in range(700, 4_700)]
+    weights = list(itertools.accumulate(1 / rank for rank in range(5, len(words) + 5)))
+    return [" ".join(chance.choices(words, cum_weights=weights, k=chance.randint(3, 8))) for _ in range(count)]
+
+
+def _word(number: int) -> str:
+    return "".join("bcdfgkmprt"[int(digit)] + "aou"[at % 3] for at, digit in enumerate(str(number)))

@@ -1,0 +1,88 @@
+"""The lessons listing, on a store seeded with the case's records."""
+
+import functools
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing
+from datetime import datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from agentexperience.core import CONTRACT, Identity, LessonPage, Memory
+from agentexperience.core.record.codec import record_from_json
+from agentexperience.core.record.time import Instant
+from tools.conformance.cases import Case, expect, load
+from tools.conformance.seeding import scope_of, seed
+
+
+def cases(folder: Path) -> Iterator[Case]:
+    for case in sorted(path for path in folder.iterdir() if path.is_dir()):
+        yield Case(case.name, functools.partial(_check, case))
+
+
+async def _check(case: Path) -> None:
+    given, query = load(case / "seed.json"), load(case / "query.json")
+    now = Instant.parse(query["now"]).to_datetime()
+    with TemporaryDirectory() as scratch:
+        path = Path(scratch, "case.db")
+        async with Memory(path, settings=CONTRACT, clock=lambda: now) as memory:
+            await memory.migrate()
+            await seed(memory, map(record_from_json, given["records"]))
+            _seed_injections(path, given["injections"])
+            mine = memory.acting_as(Identity(principal="conformance", scope=scope_of(query["scope"])))
+            page = await mine.lessons(
+                limit=query["limit"], statuses=query["statuses"], include_ineligible=query["includeIneligible"]
+            )
+    expect(_as_json(page), _with_canonical_instants(load(case / "expected.json")))
+
+
+def _seed_injections(path: Path, rows: list[dict[str, str]]) -> None:
+    with closing(sqlite3.connect(path)) as connection, connection:
+        for row in rows:
+            at = Instant.of(datetime.fromisoformat(row["last_injected_at"]))
+            connection.execute(
+                "INSERT INTO injections SELECT record, ?, ? FROM records WHERE experience_id = ?",
+                (at, int(row["injection_count"]), row["experience_id"]),
+            )
+
+
+def _as_json(page: LessonPage) -> dict[str, Any]:
+    return {
+        "outcome": str(page.outcome),
+        "generatedAt": str(page.generated_at.truncated()),
+        "hasMore": page.has_more,
+        "outOfScopeDropped": page.out_of_scope_dropped,
+        "injectionsTracked": page.injections_tracked,
+        "lessons": [
+            {
+                "experienceId": str(item.id),
+                "taskId": item.task_id,
+                "status": str(item.status),
+                "confidence": item.confidence,
+                "createdAt": str(item.created_at),
+                "updatedAt": str(item.updated_at),
+                "checks": [
+                    {"checkId": check.check_id, "evidenceKind": check.kind, "result": str(check.result)}
+                    for check in item.checks
+                ],
+                "blockText": item.block,
+                "isEligible": item.eligible,
+                "ineligibility": item.ineligibility and str(item.ineligibility),
+                "ineligibleReason": item.reason,
+                "lastInjectedAt": item.last_injected_at and str(item.last_injected_at),
+                "injectionCount": item.injection_count,
+            }
+            for item in page.items
+        ],
+    }
+
+
+def _with_canonical_instants(page: dict[str, Any]) -> dict[str, Any]:
+    for holder in (page, *page["lessons"]):
+        for name, value in holder.items():
+            if name.endswith("At") and value:
+                holder[name] = str(Instant.parse(value).truncated())
+            elif name == "confidence":
+                holder[name] = float(value)
+    return page
