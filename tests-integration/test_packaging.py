@@ -9,7 +9,8 @@ from agentexperience.core.version import VERSION
 ROOT = Path(__file__).parents[1]
 BUNDLE = tomllib.loads((ROOT / "pyproject.toml").read_text())
 MEMBERS = {
-    path.parent.name: tomllib.loads(path.read_text())["project"] for path in ROOT.glob("packages/*/pyproject.toml")
+    path.parent.name: tomllib.loads(path.read_text())["project"]
+    for path in ROOT.glob("packages/*/pyproject.toml")
 }
 
 
@@ -33,5 +34,7 @@ def test_the_bundle_needs_what_the_packages_need():
 
 def test_the_namespace_has_no_owner_and_each_package_is_typed():
     assert list(ROOT.glob("packages/*/src/agentexperience/__init__.py")) == []
-    assert {path.parent.name for path in ROOT.glob("packages/*/src/agentexperience/*/py.typed")} == set(MEMBERS)
+    assert {path.parent.name for path in ROOT.glob("packages/*/src/agentexperience/*/py.typed")} == set(
+        MEMBERS
+    )
     assert MEMBERS["core"]["version"] == VERSION

@@ -18,7 +18,13 @@ MARKER = "zqmarker"
 TOOLS = [ToolSpec("unlock", {"mode": ("force", "drain"), "note": ()}), ToolSpec("read", {"note": ()})]
 
 marked = st.sampled_from(
-    [MARKER, f"{MARKER.title()}Error: exit 3", f"Error: {MARKER}", f'{{"error": "{MARKER}"}}', f"force {MARKER}"]
+    [
+        MARKER,
+        f"{MARKER.title()}Error: exit 3",
+        f"Error: {MARKER}",
+        f'{{"error": "{MARKER}"}}',
+        f"force {MARKER}",
+    ]
 )
 marked_values = st.recursive(
     marked | st.booleans() | st.sampled_from(["force", "drain"]),
@@ -34,11 +40,20 @@ marked_calls = st.tuples(
 
 any_text = st.text(st.characters() | st.sampled_from("\x00\ud83d.[🙂"), max_size=20) | st.just("🙂" * 2500)
 anything = st.recursive(
-    st.none() | st.floats() | st.integers() | st.just(10**400) | any_text | st.binary() | st.dates() | st.builds(object),
-    lambda inner: st.lists(inner, max_size=3)
-    | st.dictionaries(any_text | st.integers(), inner, max_size=3)
-    | inner.map(lambda value: [[[[[value]]]]])
-    | st.just({f"name{number}": list(range(60)) for number in range(60)}),
+    st.none()
+    | st.floats()
+    | st.integers()
+    | st.just(10**400)
+    | any_text
+    | st.binary()
+    | st.dates()
+    | st.builds(object),
+    lambda inner: (
+        st.lists(inner, max_size=3)
+        | st.dictionaries(any_text | st.integers(), inner, max_size=3)
+        | inner.map(lambda value: [[[[[value]]]]])
+        | st.just({f"name{number}": list(range(60)) for number in range(60)})
+    ),
     max_leaves=6,
 )
 
@@ -63,7 +78,9 @@ def test_no_free_text_of_a_run_reaches_a_safe_block(calls, answer):
 
 
 @settings(max_examples=60)
-@given(any_text, st.lists(st.tuples(any_text, anything, anything, st.none() | any_text), max_size=3), anything)
+@given(
+    any_text, st.lists(st.tuples(any_text, anything, anything, st.none() | any_text), max_size=3), anything
+)
 def test_whatever_a_tool_is_given_or_returns_the_record_is_valid(task, calls, answer):
     record, _ = asyncio.run(stored(task, calls, answer))
 

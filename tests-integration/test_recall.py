@@ -175,7 +175,9 @@ async def test_only_a_plain_yes_from_the_risk_policy_shows_a_lesson(open_memory,
 @pytest.mark.parametrize(
     "log",
     [
-        "\n".join(f"2027-01-01 10:{n % 60:02} INFO worker {word(n)} took the job from a queue" for n in range(400)),
+        "\n".join(
+            f"2027-01-01 10:{n % 60:02} INFO worker {word(n)} took the job from a queue" for n in range(400)
+        ),
         " ".join(f"heartbeat ok seq={n}." for n in range(1000)),
     ],
     ids=["lines", "one line"],

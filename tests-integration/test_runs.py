@@ -112,7 +112,9 @@ async def test_text_that_a_database_refuses_does_not_cost_the_lesson(mine, event
 
 
 async def test_the_verifier_sees_every_call_of_a_long_run_and_the_record_keeps_its_fix(mine):
-    async with mine.run("triage", task=REQUEST, verify=check("all", lambda run: len(run.calls) == 122)) as run:
+    async with mine.run(
+        "triage", task=REQUEST, verify=check("all", lambda run: len(run.calls) == 122)
+    ) as run:
         run.record_call("unlock", {"force": True}, error="exit 3")
         run.record_call("unlock", {"force": False}, result="ok")
         for number in range(120):
@@ -161,7 +163,8 @@ async def test_the_storage_decision_comes_before_the_reflector(open_memory, iden
 
 
 @pytest.mark.parametrize(
-    "reflector", [lambda *_: 1 / 0, lambda *_: "a lesson", lambda *given: replace(reflect(*given), lesson=" ")]
+    "reflector",
+    [lambda *_: 1 / 0, lambda *_: "a lesson", lambda *given: replace(reflect(*given), lesson=" ")],
 )
 async def test_a_bad_reflection_quarantines_the_record(open_memory, identity, events, reflector):
     mine = open_memory(reflector=reflector, on_event=events.append).acting_as(identity)

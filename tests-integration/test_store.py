@@ -29,7 +29,9 @@ async def test_a_record_is_read_back_by_its_id_or_its_text(mine, learn):
 
 
 async def test_each_combination_of_scope_fields_finds_its_own_lessons_only(memory, learn):
-    scopes = [Scope("t", "a", "p", *rest) for rest in itertools.product([None, "x"], [None, "x"], [None, "a", "b"])]
+    scopes = [
+        Scope("t", "a", "p", *rest) for rest in itertools.product([None, "x"], [None, "x"], [None, "a", "b"])
+    ]
     scopes += [Scope("other", "a", "p"), Scope("t", "other", "p"), Scope("t", "a", "other")]
     handles = [memory.acting_as(Identity(principal="svc", scope=scope)) for scope in scopes]
     ids = [await learn(mine, REQUEST) for mine in handles]
@@ -42,7 +44,9 @@ async def test_each_combination_of_scope_fields_finds_its_own_lessons_only(memor
 
 async def test_an_unset_user_does_not_mean_every_user(memory, learn):
     for user in "ab":
-        await learn(memory.acting_as(Identity(principal="svc", scope=Scope("t", "a", "p", user=user))), REQUEST)
+        await learn(
+            memory.acting_as(Identity(principal="svc", scope=Scope("t", "a", "p", user=user))), REQUEST
+        )
 
     found = await memory.acting_as(Identity(principal="svc", scope=Scope("t", "a", "p"))).recall(REQUEST)
 
@@ -51,7 +55,9 @@ async def test_an_unset_user_does_not_mean_every_user(memory, learn):
 
 async def test_a_scope_outside_the_authorization_is_denied_everywhere(memory, mine, identity, learn):
     id = await learn(mine, REQUEST)
-    outsider = memory.acting_as(replace(identity, authorization=Authorization(principal="svc", tenant="rival")))
+    outsider = memory.acting_as(
+        replace(identity, authorization=Authorization(principal="svc", tenant="rival"))
+    )
 
     async with outsider.run("triage", task=REQUEST) as run:
         run.verdict(True)

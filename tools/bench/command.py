@@ -49,5 +49,7 @@ def _many_runs(source: Path, target: Path) -> Path:
             each = runs[number % len(runs)]
             first = next(message for message in each["traj"] if message["role"] == "user")
             opening = first | {"content": f"{first['content']} {corpus.requests(_IMPORTED)[number]}"}
-            print(json.dumps(each | {"traj": [opening if m is first else m for m in each["traj"]]}), file=file)
+            print(
+                json.dumps(each | {"traj": [opening if m is first else m for m in each["traj"]]}), file=file
+            )
     return target

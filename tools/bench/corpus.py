@@ -64,7 +64,9 @@ def _lines(name: str, count: int) -> list[str]:
     # Without the public sets: made-up words, with the skew that real ones have.
     chance, words = random.Random(name), [_word(number) for number in range(700, 4_700)]
     weights = list(itertools.accumulate(1 / rank for rank in range(5, len(words) + 5)))
-    return [" ".join(chance.choices(words, cum_weights=weights, k=chance.randint(3, 8))) for _ in range(count)]
+    return [
+        " ".join(chance.choices(words, cum_weights=weights, k=chance.randint(3, 8))) for _ in range(count)
+    ]
 
 
 def _word(number: int) -> str:

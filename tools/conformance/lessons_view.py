@@ -32,7 +32,9 @@ async def _check(case: Path) -> None:
             _seed_injections(path, given["injections"])
             mine = memory.acting_as(Identity(principal="conformance", scope=scope_of(query["scope"])))
             page = await mine.lessons(
-                limit=query["limit"], statuses=query["statuses"], include_ineligible=query["includeIneligible"]
+                limit=query["limit"],
+                statuses=query["statuses"],
+                include_ineligible=query["includeIneligible"],
             )
     expect(_as_json(page), _with_canonical_instants(load(case / "expected.json")))
 

@@ -19,4 +19,6 @@ def access_to(scope: Scope) -> Access:
 async def seed(memory: Memory, records: Iterable[Record]) -> None:
     """Store each record as it is, with no note and no history."""
     for record in records:
-        await memory.store.insert(access_to(record.scope), [entry_for(record, None, (), memory.settings.block)])
+        await memory.store.insert(
+            access_to(record.scope), [entry_for(record, None, (), memory.settings.block)]
+        )

@@ -5,11 +5,18 @@ from agentexperience.core.block.listing import LessonPage, LessonView
 from agentexperience.core.block.policy import BlockPolicy
 from agentexperience.core.capture.classifiers import error_labels, exit_code, http_status
 from agentexperience.core.capture.schemas import from_function, from_json_schema
-from agentexperience.core.errors import ExperienceError, FormatError, MissingPackageError, StoreError, UsageError
+from agentexperience.core.errors import (
+    ExperienceError,
+    FormatError,
+    MissingPackageError,
+    StoreError,
+    UsageError,
+)
 from agentexperience.core.events import Event
 from agentexperience.core.flows.finalize import Finalization, FinalizeOutcome
 from agentexperience.core.flows.retrieve import Recalled, RecallOutcome
 from agentexperience.core.identity import Authorization, Identity, Scope
+from agentexperience.core.importer import BadEntry, ImportReport, import_runs
 from agentexperience.core.memory import Memory
 from agentexperience.core.ports import Deny
 from agentexperience.core.recall.ranking import Decay, RankingPolicy, Weights
@@ -30,4 +37,60 @@ from agentexperience.core.verify.evidence import (
 )
 from agentexperience.core.verify.verifiers import Approval, all_of, any_of, approval, check, tool_succeeded
 
-__all__ = ["Approval", "Authorization", "BlockPolicy", "CONTRACT", "CheckResult", "Decay", "Deny", "EligibilityPolicy", "Ending", "Event", "ExperienceError", "Finalization", "FinalizeOutcome", "FinishedRun", "FormatError", "Identity", "LessonPage", "LessonView", "Memory", "MissingPackageError", "RankingPolicy", "RecallOutcome", "Recalled", "Record", "RequiredCheck", "Round", "Run", "Scope", "ScopedMemory", "SelectionPolicy", "Settings", "Status", "StoreError", "Timeouts", "ToolSpec", "UsageError", "Verdict", "Weights", "all_of", "any_of", "approval", "check", "error_labels", "evidence_from_tests", "evidence_from_workflow", "evidence_of", "exit_code", "from_function", "from_json_schema", "http_status", "tool_succeeded", "verdict_of"]
+__all__ = [
+    "CONTRACT",
+    "Approval",
+    "Authorization",
+    "BadEntry",
+    "BlockPolicy",
+    "CheckResult",
+    "Decay",
+    "Deny",
+    "EligibilityPolicy",
+    "Ending",
+    "Event",
+    "ExperienceError",
+    "Finalization",
+    "FinalizeOutcome",
+    "FinishedRun",
+    "FormatError",
+    "Identity",
+    "ImportReport",
+    "LessonPage",
+    "LessonView",
+    "Memory",
+    "MissingPackageError",
+    "RankingPolicy",
+    "RecallOutcome",
+    "Recalled",
+    "Record",
+    "RequiredCheck",
+    "Round",
+    "Run",
+    "Scope",
+    "ScopedMemory",
+    "SelectionPolicy",
+    "Settings",
+    "Status",
+    "StoreError",
+    "Timeouts",
+    "ToolSpec",
+    "UsageError",
+    "Verdict",
+    "Weights",
+    "all_of",
+    "any_of",
+    "approval",
+    "check",
+    "error_labels",
+    "evidence_from_tests",
+    "evidence_from_workflow",
+    "evidence_of",
+    "exit_code",
+    "from_function",
+    "from_json_schema",
+    "http_status",
+    "import_runs",
+    "tool_succeeded",
+    "verdict_of",
+]

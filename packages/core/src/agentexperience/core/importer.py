@@ -89,7 +89,7 @@ async def _import_batch(
         try:
             if entry.fault is not None:
                 raise FormatError(entry.fault)
-            if (logged := read_run(entry.value, fields, mine._runtime.settings)) is None:
+            if (logged := read_run(entry.value, fields, mine.settings)) is None:
                 outcomes.append(FinalizeOutcome.NO_VERDICT)
             else:
                 ready.append((entry, _replay(mine, logged, tools, fields.verified)))

@@ -70,7 +70,9 @@ class Memory:
             "keep_arguments": keep_arguments,
             "ignore_tools": ignore_tools,
         }
-        block = replace(settings.block, **{name: each for name, each in overrides.items() if each is not None})
+        block = replace(
+            settings.block, **{name: each for name, each in overrides.items() if each is not None}
+        )
         block = replace(
             block,
             keep_arguments={tool: tuple(names) for tool, names in block.keep_arguments.items()},
@@ -149,6 +151,8 @@ class Memory:
                 given.check_environment()
         except Exception as error:
             stage = "Resolve" + what.title().replace("_", "").replace(" ", "")
-            runtime.report(Event(operation="resolve", outcome="Failed", failed=True, stage=stage, reason=cause(error)))
+            runtime.report(
+                Event(operation="resolve", outcome="Failed", failed=True, stage=stage, reason=cause(error))
+            )
             raise ResolveError(f"the {what} resolver failed") from None
         return given

@@ -36,7 +36,9 @@ class PendingCall:
     def __init__(self, call: OpenCall, runtime: Runtime) -> None:
         self._call, self._runtime = call, runtime
 
-    def end(self, *, result: object = None, error: str | BaseException | type[BaseException] | None = None) -> None:
+    def end(
+        self, *, result: object = None, error: str | BaseException | type[BaseException] | None = None
+    ) -> None:
         """Record what the tool returned, or how it failed. Of an exception only the type is kept."""
         self._call.end(self._runtime.now(), result=result, error=error)
 
@@ -49,7 +51,12 @@ class Run:
     """Use it with `async with`, or call `start` and `finish`. No fault of memory's is raised from it."""
 
     def __init__(
-        self, runtime: Runtime, access: Access, journal: Journal, verify: AnyVerifier | None, recall: Request | None
+        self,
+        runtime: Runtime,
+        access: Access,
+        journal: Journal,
+        verify: AnyVerifier | None,
+        recall: Request | None,
     ) -> None:
         self._runtime, self._access, self._journal = runtime, access, journal
         self._verify, self._recall = verify, recall
@@ -112,9 +119,13 @@ class Run:
         runtime.report(injection_event(found, self.id))
         if found.lessons:
             journal.block = found.block
-            journal.exposures += (Exposure(experience_id=each.id, revision=each.revision) for each in found.lessons)
+            journal.exposures += (
+                Exposure(experience_id=each.id, revision=each.revision) for each in found.lessons
+            )
             ids = tuple(each.id for each in found.lessons)
-            self._bookkeeping.append(runtime.tasks.spawn(record_injection(runtime, self._access, ids, self.id)))
+            self._bookkeeping.append(
+                runtime.tasks.spawn(record_injection(runtime, self._access, ids, self.id))
+            )
 
     def declare(self, *tools: ToolSpec) -> None:
         """Name the tools, arguments and closed sets that a `safe` lesson may show."""
@@ -168,7 +179,11 @@ class Run:
             self._report("resume", "Failed", failed=True, reason=cause(error))
 
     async def finish(
-        self, ending: Ending = Ending.COMPLETED, *, result: object = None, error: BaseException | str | None = None
+        self,
+        ending: Ending = Ending.COMPLETED,
+        *,
+        result: object = None,
+        error: BaseException | str | None = None,
     ) -> Finalization:
         """End the run, verify it and store its record. Calling it again retries one that failed."""
         if self._conclusion is None or (self._conclusion.done() and not self.stored and self._drafted):
@@ -186,7 +201,9 @@ class Run:
         except Exception as fault:
             outcome = Finalization(FinalizeOutcome.FAILED, self._stage, reason=cause(fault))
         except asyncio.CancelledError:
-            self._settle(Finalization(FinalizeOutcome.UNKNOWN, self._stage, reason="the event loop stopped first"))
+            self._settle(
+                Finalization(FinalizeOutcome.UNKNOWN, self._stage, reason="the event loop stopped first")
+            )
             raise
         self._settle(outcome)
         # These began earlier and have the same limit, so waiting adds nothing to a stall.
@@ -243,7 +260,9 @@ class Run:
     def _report(self, operation: str, outcome: str, **details: Any) -> None:
         correlation_id = self._journal.correlation_id
         self._runtime.report(
-            Event(operation=operation, outcome=outcome, run_id=self.id, correlation_id=correlation_id, **details)
+            Event(
+                operation=operation, outcome=outcome, run_id=self.id, correlation_id=correlation_id, **details
+            )
         )
 
 

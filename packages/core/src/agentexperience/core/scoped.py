@@ -20,6 +20,7 @@ from agentexperience.core.record.ids import new_id
 from agentexperience.core.record.tools import ToolSpec
 from agentexperience.core.record.values import Record, Status
 from agentexperience.core.run import Run, finalize_again, finalize_together
+from agentexperience.core.settings import Settings
 from agentexperience.core.text import storable
 from agentexperience.core.verify.verifiers import AnyVerifier, strict_tools
 
@@ -32,6 +33,10 @@ class ScopedMemory:
         self._runtime = runtime
         authorization = identity.authorization or Authorization.of(identity.principal, identity.scope)
         self._access = Access(authorization, identity.scope)
+
+    @property
+    def settings(self) -> Settings:
+        return self._runtime.settings
 
     def run(
         self,
@@ -84,7 +89,9 @@ class ScopedMemory:
         """Find the lessons for a request. Nothing is written, and a fault is an outcome."""
         runtime = self._runtime
         text = prepare_request(without_blocks(_text(task)), runtime.settings.prepare)
-        found = await retrieve(runtime, self._access, self._request(text, limit, require, prefer, correlation_id))
+        found = await retrieve(
+            runtime, self._access, self._request(text, limit, require, prefer, correlation_id)
+        )
         runtime.report(
             Event(
                 operation="retrieve",
@@ -170,7 +177,9 @@ def as_id(value: UUID | str) -> UUID:
     try:
         return value if isinstance(value, UUID) else UUID(value.strip())
     except (ValueError, AttributeError):
-        raise UsageError("an ID is a UUID, or its text such as 0b6a8a3f-1c2d-4f5e-9a70-3d1c9f2b8e41") from None
+        raise UsageError(
+            "an ID is a UUID, or its text such as 0b6a8a3f-1c2d-4f5e-9a70-3d1c9f2b8e41"
+        ) from None
 
 
 def _text(task: object) -> str:

@@ -29,7 +29,9 @@ class Timeouts(msgspec.Struct, frozen=True, kw_only=True):
     background: float = 5.0
 
     def __post_init__(self) -> None:
-        if not all(isinstance(each, int | float) and 0 < each <= _DAY for each in msgspec.structs.astuple(self)):
+        if not all(
+            isinstance(each, int | float) and 0 < each <= _DAY for each in msgspec.structs.astuple(self)
+        ):
             raise UsageError("a timeout is a positive number of seconds, at most a day")
 
 
@@ -49,7 +51,9 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 
 
 CONTRACT = Settings(
-    prepare=PreparePolicy(redact=False, detect_failures=False, repair=False, text_units=None, request_units=None),
+    prepare=PreparePolicy(
+        redact=False, detect_failures=False, repair=False, text_units=None, request_units=None
+    ),
     kept_calls=None,
     sanitization=SanitizationPolicy(allowed=frozenset()),
     verify=VerifyPolicy(require_completed=False),

@@ -58,7 +58,9 @@ class Database:
         self, work: Callable[Concatenate[sqlite3.Connection, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Run `work` holding the write lock, and return once it is committed."""
-        return await self._run(self._writer, "BEGIN IMMEDIATE", lambda connection: work(connection, *args, **kwargs))
+        return await self._run(
+            self._writer, "BEGIN IMMEDIATE", lambda connection: work(connection, *args, **kwargs)
+        )
 
     async def close(self) -> None:
         """Close every connection. A file is opened again if it is used again."""
@@ -89,7 +91,9 @@ class Database:
         elif not self._create and not self._path.exists():
             raise StoreError(f"there is no database at {self._path}")
         elif not self._path.parent.is_dir():
-            raise StoreError(f"the folder {self._path.parent} does not exist, so no database can be made in it")
+            raise StoreError(
+                f"the folder {self._path.parent} does not exist, so no database can be made in it"
+            )
         else:
             uri = self._path.as_uri()
         connection = sqlite3.connect(
@@ -122,7 +126,9 @@ class Database:
             "SELECT *, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id, pragma_user_version"
         ).fetchone()
         if owner != _APPLICATION_ID and (objects or version):
-            raise StoreError(f"{self._path} is another program's database: give AgentExperience a file of its own")
+            raise StoreError(
+                f"{self._path} is another program's database: give AgentExperience a file of its own"
+            )
         if version > newest:
             raise StoreError(f"{self._path} was written by a newer AgentExperience: upgrade this one")
         return int(version)

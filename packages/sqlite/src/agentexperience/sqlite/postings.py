@@ -21,7 +21,12 @@ def post(connection: Connection, scope: int, record: int, entry: Entry) -> None:
                 connection, scope=scope, key=each.key, terms=" ".join(each.terms), record=record
             )
             sql.add_postings(
-                connection, scope=scope, terms=terms, wording=wording, size=len(each.terms), lesson=entry.lesson
+                connection,
+                scope=scope,
+                terms=terms,
+                wording=wording,
+                size=len(each.terms),
+                lesson=entry.lesson,
             )
             sql.count_terms(connection, scope=scope, terms=terms, change=1)
             sql.count_wordings(connection, scope=scope, change=1)

@@ -51,4 +51,6 @@ def listed(row: Sequence[Any], scope: Scope) -> Listed:
         updated_at=Instant(updated),
         payload=decode_payload(payload),
     )
-    return Listed(record, note and from_json(note, Note), injected_at and Instant(injected_at), injections or 0)
+    return Listed(
+        record, note and from_json(note, Note), injected_at and Instant(injected_at), injections or 0
+    )

@@ -2,12 +2,13 @@
 
 from datetime import timedelta
 from enum import StrEnum
+from typing import Protocol
 
 import msgspec
 
 from agentexperience.core.errors import UsageError
 from agentexperience.core.record.time import Duration, Instant
-from agentexperience.core.record.values import ELIGIBLE, Record
+from agentexperience.core.record.values import ELIGIBLE, Status
 
 
 class Ineligibility(StrEnum):
@@ -37,7 +38,20 @@ class EligibilityPolicy(msgspec.Struct, frozen=True):
             raise UsageError("max_age must be a positive timedelta, or None for no limit")
 
 
-def ineligibility(record: Record, policy: EligibilityPolicy, now: Instant) -> Ineligibility | None:
+class Standing(Protocol):
+    """What eligibility asks of a record, or of a search's candidate."""
+
+    @property
+    def status(self) -> Status: ...
+    @property
+    def confidence(self) -> float: ...
+    @property
+    def model_authored(self) -> bool: ...
+    @property
+    def updated_at(self) -> int: ...
+
+
+def ineligibility(record: Standing, policy: EligibilityPolicy, now: Instant) -> Ineligibility | None:
     """Return the first reason why `record` may not be shown, or None if it may."""
     if record.status not in ELIGIBLE:
         return Ineligibility.STATUS

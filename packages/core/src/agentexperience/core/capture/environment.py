@@ -17,11 +17,15 @@ def attributes(given: Mapping[str, str] | None) -> dict[str, str]:
     for key, value in (given or {}).items():
         require_name("an environment attribute's name", key)
         if not isinstance(value, str) or not is_storable(value):
-            raise UsageError(f"the environment attribute {key!r} must be text without NUL or a lone surrogate")
+            raise UsageError(
+                f"the environment attribute {key!r} must be text without NUL or a lone surrogate"
+            )
     return dict(given or {})
 
 
-def environment(application_version: str | None, metadata: Mapping[str, str], model: str | None) -> Environment:
+def environment(
+    application_version: str | None, metadata: Mapping[str, str], model: str | None
+) -> Environment:
     """Describe this process. A model that the host named itself wins over the one that was reported."""
     host, runtime, system = _machine()
     named = trim(prefix(trim(storable(model or "")), _LONGEST_MODEL))

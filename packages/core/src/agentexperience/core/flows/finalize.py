@@ -103,7 +103,9 @@ async def draft(runtime: Runtime, access: Access, judged: Judged) -> Draft | Fin
     note = make_note(
         record, judged.calls, tools=judged.tools, request=run.task, subject=judged.subject, policy=policy
     )
-    return Draft(entry_for(record, note, (initial_event(record),), policy), fault)
+    return Draft(
+        entry_for(record, note, (initial_event(record),), policy, runtime.settings.selection.fold), fault
+    )
 
 
 async def commit(runtime: Runtime, access: Access, drafts: Sequence[Draft]) -> list[Finalization]:
@@ -154,7 +156,9 @@ async def _resume(runtime: Runtime, access: Access, noted: Noted) -> Finalizatio
     if record.status is Status.CANDIDATE:  # The .NET library commits a record and its first event apart.
         event = initial_event(record)
         promoted = replace(record, status=event.current_status, revision=event.expected_revision + 1)
-        entry = entry_for(promoted, noted.note, (event,), runtime.settings.block)
+        entry = entry_for(
+            promoted, noted.note, (event,), runtime.settings.block, runtime.settings.selection.fold
+        )
         if await runtime.store.promote(access, entry):
             return _written(entry, None)
         record = (await runtime.store.get(access, [record.id])).get(record.id, noted).record

@@ -89,7 +89,12 @@ class Journal:
         )
 
     async def judged(
-        self, runtime: Runtime, run: FinishedRun, evaluation: Evaluation, at: Instant, notice: Callable[[str], None]
+        self,
+        runtime: Runtime,
+        run: FinishedRun,
+        evaluation: Evaluation,
+        at: Instant,
+        notice: Callable[[str], None],
     ) -> Judged:
         """Cut the run down to what a record keeps, and pass it through the contract's capture rules."""
         settings = runtime.settings
@@ -132,7 +137,9 @@ class Journal:
             notice(refusal)
         # The note may show only what capture kept, so it gets the stored arguments.
         stored = (call for attempt in captured.attempts for call in attempt.tool_calls)
-        calls = [replace(call, arguments=kept.arguments) for call, kept in zip(run.calls, stored, strict=False)]
+        calls = [
+            replace(call, arguments=kept.arguments) for call, kept in zip(run.calls, stored, strict=False)
+        ]
         return Judged(
             run=captured,
             evaluation=evaluation,

@@ -191,7 +191,13 @@ async def _denial(runtime: Runtime, record: Record) -> str | None:
     except Exception as error:
         reason = f"the risk policy raised {cause(error)}"
         runtime.report(
-            Event(operation="risk_policy", outcome="Failed", failed=True, reason=reason, experience_ids=(record.id,))
+            Event(
+                operation="risk_policy",
+                outcome="Failed",
+                failed=True,
+                reason=reason,
+                experience_ids=(record.id,),
+            )
         )
         return reason
 

@@ -45,7 +45,9 @@ class Tasks:
     async def drain(self) -> None:
         """Wait for this event loop's tasks, and for those that they start."""
         loop, current = asyncio.get_running_loop(), asyncio.current_task()
-        while mine := [t for t in tuple(self._running) if t.get_loop() is loop and t is not current and not t.done()]:
+        while mine := [
+            t for t in tuple(self._running) if t.get_loop() is loop and t is not current and not t.done()
+        ]:
             await asyncio.wait(mine)
         if stuck := [task for task in tuple(self._abandoned) if task.get_loop() is loop]:
             await asyncio.wait(stuck, timeout=_GRACE)

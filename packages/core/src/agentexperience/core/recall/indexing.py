@@ -13,13 +13,17 @@ from agentexperience.core.record.values import MODEL_KEY, LifecycleEvent, Record
 
 
 def entry_for(
-    record: Record, note: Note | None, events: tuple[LifecycleEvent, ...], policy: BlockPolicy
+    record: Record,
+    note: Note | None,
+    events: tuple[LifecycleEvent, ...],
+    policy: BlockPolicy,
+    fold: bool = True,
 ) -> Entry:
-    """Gather what a store writes for a new record."""
+    """Gather what a store writes for a new record. With `fold`, its copies may stand in for it."""
     steps = note or note_of(record, policy)
     # Records that a filter could tell apart must not stand in for each other.
     metadata = sorted(item for item in record.payload.environment.metadata.items() if item[0] != MODEL_KEY)
-    kind = msgspec.json.encode([steps.fingerprint, metadata, record.model_authored])
+    kind = msgspec.json.encode([steps.fingerprint, metadata, record.model_authored, fold or record.id])
     readings = stored_readings(record.payload.task_summary or "") or stored_readings(record.task_id)
     return Entry(
         record=record,

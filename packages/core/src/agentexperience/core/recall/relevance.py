@@ -1,15 +1,18 @@
 """How closely a stored request matches the one being asked."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from operator import itemgetter
 from uuid import UUID
 
 from agentexperience.core.record.index import Candidate, Matches, TextQuery
 
 _FULL_LISTS = 4
 """A search reads its rarest terms first, up to this many full lists of postings."""
-_BEST_READING = 0.75
-"""The share of a long request's relevance that comes from its best reading; the rest is its whole text's."""
+_PASTED = 0.2
+"""The share of a long request's relevance that comes from its whole text; the rest is from what was asked."""
+_PASTED_ALONE = 0.6
+"""How far the whole text stands in for a question that matches less well."""
 
 
 def weight(frequency: int, wordings: int) -> float:
@@ -33,20 +36,19 @@ def overlaps(terms: Sequence[str], matches: Matches) -> list[tuple[float, Candid
 
 def combined(readings: Sequence[Sequence[tuple[float, Candidate]]]) -> list[tuple[float, Candidate]]:
     """Give each record one relevance over all readings of a request, the first being its whole text."""
-    best: dict[UUID, tuple[float, Candidate]] = {}
-    whole: dict[UUID, float] = {}
-    for position, reading in enumerate(readings):
-        for relevance, candidate in reading:
-            if candidate.id not in best or relevance > best[candidate.id][0]:
-                best[candidate.id] = relevance, candidate
-                if position == 0:
-                    whole[candidate.id] = relevance
-    if len(readings) == 1:
-        return list(best.values())
-    return [
-        (_BEST_READING * relevance + (1 - _BEST_READING) * whole.get(id, 0), candidate)
-        for id, (relevance, candidate) in best.items()
-    ]
+    whole, *parts = (_best_of_each(reading) for reading in readings)
+    if not parts:
+        return list(whole.values())
+    asked = _best_of_each(each for part in parts for each in part.values())
+    scored = []
+    for id, (_, candidate) in (whole | asked).items():
+        pasted, written = (reading[id][0] if id in reading else 0 for reading in (whole, asked))
+        scored.append(((1 - _PASTED) * max(written, _PASTED_ALONE * pasted) + _PASTED * pasted, candidate))
+    return scored
+
+
+def _best_of_each(scored: Iterable[tuple[float, Candidate]]) -> dict[UUID, tuple[float, Candidate]]:
+    return {each[1].id: each for each in sorted(scored, key=itemgetter(0))}
 
 
 def probe(query: TextQuery, frequencies: Mapping[str, int], wordings: int) -> tuple[dict[str, float], float]:

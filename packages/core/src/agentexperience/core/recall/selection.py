@@ -94,7 +94,11 @@ def select(
                 ranked[candidate.id] = Choice(candidate, score(parts), parts)
         best = min(
             (ranked[candidate.id] for _, candidate in near),
-            key=lambda each: (policy.prefer_fixes and not each.candidate.has_fix, -each.score, each.candidate.id),
+            key=lambda each: (
+                policy.prefer_fixes and not each.candidate.has_fix,
+                -each.score,
+                each.candidate.id,
+            ),
         )
         chosen.append(best)
         if policy.fold:
@@ -102,5 +106,7 @@ def select(
         strong = [each for each in strong if each[1] is not best.candidate]
         omitted += (Omission(c.id, "SameLesson", relevance=r) for r, c in strong if c.lesson in shown)
         strong = [each for each in strong if each[1].lesson not in shown]
-    omitted += (Omission(candidate.id, "OverRecordLimit", relevance=relevance) for relevance, candidate in strong)
+    omitted += (
+        Omission(candidate.id, "OverRecordLimit", relevance=relevance) for relevance, candidate in strong
+    )
     return Selection(chosen, omitted, bar)

@@ -22,7 +22,9 @@ LONG_REQUEST = 400
 """A request longer than this may be mostly pasted material around what was asked."""
 
 _MAX_WORD = 40
-_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003134f"
+_UNSPACED = (
+    "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003134f"
+)
 _ASCII_WORD = re.compile(r"[a-z0-9]+")
 _SHORT_NAME = re.compile(r"[a-z]{1,4}[0-9]{1,2}[a-z]?")  # s3, ec2, utf8, k8s
 _SENTENCE_END = re.compile(r"\n+|(?<=[.?!。？！])\s+")
