@@ -287,7 +287,7 @@ def test_a_failed_attempt_is_a_failure_of_its_last_call():
 def test_a_traceback_is_told_by_its_exception():
     error = 'Traceback (most recent call last):\n  File "error.py", line 1, in f\nKeyError: 7\n'
 
-    assert body([bad("book", error)], detail="full")[2] == 'Failed: book → KeyError "KeyError: 7"'
+    assert body([bad("book", error)], detail="full")[2] == 'Failed: book → KeyError "7"'
 
 
 def test_a_retry_is_not_called_unchanged_when_a_secret_may_have_changed():
@@ -400,3 +400,16 @@ def test_no_text_can_start_a_line_of_its_own(calls, request_text, task):
     assert labels[:2] == ["Request", "Steps"]
     assert set(labels[2:]) <= {"Failed", "Fix", "Not fixed"}
     assert labels.count("Fix") <= sum(bool(fix.calls) for fix in lesson.note.fixes)
+
+
+def test_steps_place_a_tool_where_it_first_worked():
+    calls = [bad("think"), bad("book"), ok("read_ticket"), ok("book"), ok("run_tests")]
+
+    assert "Steps: think, read_ticket, book ×2, run_tests" in body(calls)
+
+
+def test_full_steps_show_a_command_but_not_a_paragraph():
+    thought = "The customer has insurance, so the fee is waived and I should look for another flight."
+    calls = [ok("think", thought=thought), ok("bash", command="make -j 4 all"), ok("run_tests")]
+
+    assert 'Steps: think, bash(command="make -j 4 all"), run_tests' in body(calls, detail="full")

@@ -12,8 +12,9 @@ from agentexperience.core.block.policy import BlockPolicy
 from agentexperience.core.block.ranked import Ranked
 from agentexperience.core.block.steps import trace
 from agentexperience.core.block.words import Everything
+from agentexperience.core.capture.failures import REPORTED
 from agentexperience.core.record.error_class import tokens
-from agentexperience.core.record.note import Note, Step
+from agentexperience.core.record.note import Argument, Note, Step
 from agentexperience.core.record.numbers import fixed
 from agentexperience.core.record.values import ELIGIBLE, CheckResult, Record, Verification
 from agentexperience.core.record.visible import visible
@@ -28,6 +29,7 @@ _REQUEST_UNITS = 320
 _ERROR_UNITS = 160
 _SCANNED_UNITS = 8000
 _CHECKS = 4
+_SENTENCES = re.compile(r"[A-Z][a-z']*,?(?:\s++\S++){11,}+(?<=[.!?])\s*")
 _TROUBLE = re.compile("error|exception|fail|fatal|denied|refused|invalid|cannot|not found", re.IGNORECASE)
 
 
@@ -110,7 +112,7 @@ def _full_lines(record: Record, note: Note, policy: BlockPolicy) -> Lines:
     errors = {
         position: quote(line, _ERROR_UNITS)
         for position, call in enumerate(calls)
-        if call.error and (line := _telling_line(call.error)) and line != known[position].error_class
+        if call.error and (line := _beyond_class(_telling_line(call.error), known[position].error_class))
     }
     return Lines(
         [_full_step(*pair) for pair in zip(steps, known, strict=False)], fixes, policy, calls, errors
@@ -118,14 +120,27 @@ def _full_lines(record: Record, note: Note, policy: BlockPolicy) -> Lines:
 
 
 def _full_step(step: Step, safe: Step) -> Step:
-    """Keep the class and the values that the note has, and of the rest only scalars at the top level."""
+    """Keep the class and the values that the note has, and of the rest only top-level scalars but prose."""
     closed = {argument.name for argument in safe.arguments}
     arguments = tuple(
         argument
         for argument in step.arguments
-        if argument.name in closed or not (argument.is_list or "." in (argument.name or ""))
+        if argument.name in closed
+        or not (argument.is_list or "." in (argument.name or "") or _is_prose(argument))
     )
     return replace(step, arguments=arguments, error_class=safe.error_class)
+
+
+def _is_prose(argument: Argument) -> bool:
+    # A step has room for a few words from each end: enough for a command or a path, but not for a thought.
+    return any(isinstance(value, str) and _SENTENCES.fullmatch(value) for value in argument.values)
+
+
+def _beyond_class(line: str, error_class: str | None) -> str:
+    """Drop what only restates the class, which is shown beside the line."""
+    if error_class:
+        line = line.removeprefix(f"{REPORTED}: ").removeprefix(f"{error_class}: ")
+    return "" if line == error_class else line
 
 
 def _telling_line(error: str) -> str:

@@ -98,21 +98,30 @@ class Lines:
         self.fixes = [fix for fix in fixes if fix.failures[0][-1].position in self._names]
 
     def steps(self, *, arguments: bool = True, limit: int = 20) -> str:
-        """Name each tool once, in order of first call, with the values it took that no fix shows."""
+        """Name each tool once, with the values it took that no fix shows."""
         counts = Counter(self._names.values())
         taken = self._taken() if arguments else {}
         shown = []
-        for tool, count in counts.items():
+        for tool in self._order():
             pairs = [
                 f"{name}={_listed(sorted(values), _STEP_VALUES, ' | ')}"
                 for name, values in sorted(taken.get(tool, {}).items())
             ]
-            shown.append(_times(_with_arguments(tool, pairs), count))
+            shown.append(_times(_with_arguments(tool, pairs), counts[tool]))
         return f"Steps: {_listed(shown, limit) or '(no tool called)'}\n"
 
     def episodes(self) -> list[str]:
         """Return the `Failed` lines and the `Fix` line of each fix, leaving out repeats."""
         return list(dict.fromkeys(map(self._episode, self.fixes)))
+
+    def _order(self) -> Iterable[str]:
+        """Place a tool where it first worked, so that a reader who follows the steps skips the failure."""
+        worked = {tool for position, tool in self._names.items() if not self._steps[position].failed}
+        return dict.fromkeys(
+            tool
+            for position, tool in self._names.items()
+            if tool not in worked or not self._steps[position].failed
+        )
 
     def _taken(self) -> dict[str, dict[str, set[str]]]:
         mentions = [mention for fix in self.fixes for mention in fix.calls]
