@@ -228,3 +228,72 @@ def test_the_airline_runs_import_once_and_recall_no_identifier(fixtures):
 
     assert "--- RECORD 1" in blocks
     assert not re.search(r"[a-z]_\d{4}|\b(?=[A-Z]*\d)[A-Z\d]{6}\b", blocks)
+
+
+def test_a_label_names_a_failure_in_a_safe_lesson():
+    run(
+        "import",
+        "--error-label",
+        "Other=^nothing",
+        "--error-label",
+        "LockHeld=^Error: held",
+        entries=[logged()],
+    )
+
+    assert "Failed: release_lock → LockHeld\n" in run("recall", REQUEST).stdout
+    assert '→ LockHeld "Error: held by customer-17"' in run("recall", REQUEST, "--detail", "full").stdout
+    assert "only to new runs" in run("import", "--error-label", "Held=held", entries=[logged()]).stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["import", "--error-label", "Held"], "LABEL=PATTERN"),
+        (["import", "--error-label", "Held=("], "not a regular expression"),
+        (["import", "--error-label", "=held"], "short name"),
+        (["--bogus"], "No such option"),
+    ],
+)
+def test_a_wrong_option_is_one_line_and_creates_nothing(arguments, cause):
+    result = run(*arguments, entries=[logged()])
+
+    assert (result.exit_code, result.stderr.count("\n"), list(Path().iterdir())) == (2, 1, [])
+    assert cause in result.stderr
+
+
+def test_an_ignored_tool_is_left_out_of_the_lesson():
+    entry = logged()
+    entry["messages"] += [
+        {"role": "assistant", "tool_calls": [{"id": "t", "function": {"name": "think", "arguments": "{}"}}]},
+        {"role": "tool", "tool_call_id": "t", "content": "noted"},
+    ]
+    run("import", entries=[entry])
+
+    assert "Steps: release_lock ×2, think\n" in run("recall", REQUEST).stdout
+    assert "Steps: release_lock ×2\n" in run("--ignore-tool", "think", "recall", REQUEST).stdout
+
+
+def test_an_import_says_what_capture_adjusted():
+    entries = [logged(f"Release lock {number} with password=hunter2hunter2") for number in range(3)]
+    for entry in entries:
+        entry["messages"][-1]["content"] = "released with password=swordfish99"
+
+    assert run("import", entries=[*entries, logged()]).stderr == "In 3 runs read, a secret was redacted.\n"
+
+
+def test_neighbouring_entries_with_one_fault_share_a_line():
+    result = run("import", entries=[logged(), *[logged(verified=0.5)] * 3, logged(), logged(verified=0.5)])
+
+    assert [line.partition(":")[0] for line in result.stderr.splitlines()] == [
+        "Bad entries 2 to 4 (from line 2)",
+        "Bad entry 6 (line 6)",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("entries", "status"), [([], 1), ([logged(verified=None)], 1), ([logged(verified=None), logged()], 0)]
+)
+def test_an_import_fails_when_no_entry_has_a_verdict(entries, status):
+    result = run("import", entries=entries)
+
+    assert (result.exit_code, result.stderr.count("\n")) == (status, 1)

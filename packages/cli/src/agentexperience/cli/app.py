@@ -1,6 +1,8 @@
 """The root command: it finds subcommands, and turns every failure into one line."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
@@ -31,6 +33,19 @@ def _describe(error: Exception) -> str:
     return f"unexpected {type(error).__name__}; set AGENTEXPERIENCE_DEBUG=1 for the traceback"
 
 
+@contextmanager
+def _one_line_failures() -> Iterator[None]:
+    try:
+        yield
+    except (click.exceptions.Exit, click.exceptions.NoArgsIsHelpError, click.Abort, BrokenPipeError):
+        raise
+    except Exception as error:
+        if os.environ.get("AGENTEXPERIENCE_DEBUG") == "1":
+            raise
+        failure = click.UsageError if isinstance(error, click.UsageError) else click.ClickException
+        raise failure(one_line(_describe(error))) from error
+
+
 class _Root(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted(COMMANDS)
@@ -46,16 +61,13 @@ class _Root(click.Group):
         with formatter.section("Commands"):
             formatter.write_dl([(name, COMMANDS[name][1]) for name in self.list_commands(ctx)])
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _one_line_failures():
+            return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
-        try:
+        with _one_line_failures():
             return super().invoke(ctx)
-        except (click.exceptions.Exit, click.exceptions.NoArgsIsHelpError, click.Abort, BrokenPipeError):
-            raise
-        except Exception as error:
-            if os.environ.get("AGENTEXPERIENCE_DEBUG") == "1":
-                raise
-            failure = click.UsageError if isinstance(error, click.UsageError) else click.ClickException
-            raise failure(one_line(_describe(error))) from error
 
 
 @click.group("agentexperience", cls=_Root, context_settings={"help_option_names": ["-h", "--help"]})

@@ -28,7 +28,7 @@ def _from_environment(name: str, metavar: str, text: str, **settings: Any) -> Ca
 
 
 def shared_options(command: _F) -> _F:
-    """Add the options that choose a database, a scope and a level of detail. Read them with `shared`."""
+    """Add the options that choose a database, a scope and what lessons show. Read them with `shared`."""
     options: list[Callable[[_F], _F]] = [
         _from_environment("db", "PATH|URL", "The database.", default="agentexperience.db", show_default=True),
         _from_environment("scope", "TENANT/APP/PROJECT", "Whose lessons. Needed outside development."),
@@ -41,6 +41,12 @@ def shared_options(command: _F) -> _F:
             default="safe",
             show_default=True,
             help="What a lesson shows: only words that the host wrote, or also requests, values and errors.",
+        ),
+        _shared(
+            "ignore-tool",
+            metavar="NAME",
+            multiple=True,
+            help="Leave a tool, such as think, out of lessons; may be repeated.",
         ),
     ]
     for option in reversed(options):

@@ -2,7 +2,7 @@
 
 import asyncio
 import getpass
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import TypeVar
 
 import click
@@ -10,6 +10,7 @@ from msgspec.structs import asdict, replace
 
 from agentexperience.cli.options import shared
 from agentexperience.cli.terminal import notice
+from agentexperience.core.capture.classifiers import Classifier
 from agentexperience.core.errors import UsageError
 from agentexperience.core.events import Event
 from agentexperience.core.identity import Identity, Scope
@@ -56,26 +57,37 @@ def scope_name() -> str:
     return name if shared("scope") else f"{name} (the default; choose another with --scope)"
 
 
-def _report(event: Event) -> None:
+def warn(event: Event) -> None:
+    """Print a failure that the command would not otherwise show."""
     # A failed look-up or a run that was not stored is also a result, which the command words itself.
     returned = event.operation == "retrieve" or (event.operation == "finalize" and not event.experience_ids)
     if event.failed and not returned:
         notice(f"Warning: {event.operation}: {event.reason or event.outcome}")
 
 
-def open_memory(*, create: bool = False) -> Memory:
+def open_memory(
+    *, create: bool = False, classifiers: Iterable[Classifier] = (), on_event: Callable[[Event], None] = warn
+) -> Memory:
     """Build the command's `Memory`. Only a command that adds records may create a database."""
     settings = Settings()
     settings = replace(settings, timeouts=replace(settings.timeouts, recall=_RECALL_SECONDS))
-    return Memory(shared("db"), detail=shared("detail"), settings=settings, on_event=_report, create=create)
+    return Memory(
+        shared("db"),
+        detail=shared("detail"),
+        ignore_tools=shared("ignore_tool"),
+        classifiers=classifiers,
+        settings=settings,
+        on_event=on_event,
+        create=create,
+    )
 
 
-def with_memory(work: Callable[[ScopedMemory], Awaitable[_T]], *, create: bool = False) -> _T:
+def with_memory(work: Callable[[ScopedMemory], Awaitable[_T]], memory: Memory | None = None) -> _T:
     """Run `work` in the command's scope, and close the database."""
     acting = identity()
 
     async def run() -> _T:
-        async with open_memory(create=create) as memory:
-            return await work(memory.acting_as(acting))
+        async with memory or open_memory() as opened:
+            return await work(opened.acting_as(acting))
 
     return asyncio.run(run())

@@ -1,7 +1,10 @@
 """`agentexperience import`."""
 
 import sys
+from collections import Counter
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
+from itertools import groupby
 from pathlib import Path
 from typing import IO
 
@@ -9,9 +12,11 @@ import click
 
 from agentexperience.cli.options import json_option, shared_options
 from agentexperience.cli.progress import progress_bar
-from agentexperience.cli.session import with_memory
+from agentexperience.cli.session import open_memory, warn, with_memory
 from agentexperience.cli.terminal import counted, echo, echo_json, notice
-from agentexperience.core.errors import FormatError
+from agentexperience.core.capture.classifiers import Classifier, error_labels
+from agentexperience.core.errors import FormatError, UsageError
+from agentexperience.core.events import Event
 from agentexperience.core.importer import BadEntry, ImportReport, import_runs
 from agentexperience.core.record.tools import ToolSpec
 from agentexperience.core.scoped import ScopedMemory
@@ -36,6 +41,29 @@ def _tools(path: Path | None) -> tuple[ToolSpec, ...]:
             return read_tools(stream)
     except FormatError as error:
         raise FormatError(f"--tools {path}: {error}") from None
+
+
+def _labels(ctx: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> list[Classifier]:
+    labels: dict[str, str] = {}
+    for each in given:
+        label, _, pattern = each.partition("=")
+        if not pattern:
+            raise click.BadParameter("write LABEL=PATTERN, such as 'NoSeats=^Error: not enough seats'")
+        labels.setdefault(pattern, label)
+    try:
+        return [error_labels(labels)] if labels else []
+    except UsageError as error:
+        raise click.BadParameter(str(error)) from None
+
+
+def _bad_lines(bad: list[BadEntry]) -> Iterator[str]:
+    """Name each bad entry. Neighbours with one cause share a line, since a wrong option spoils them all."""
+    for _, group in groupby(enumerate(bad), lambda pair: (pair[1].number - pair[0], pair[1].cause)):
+        first, *rest = (entry for _, entry in group)
+        if rest:
+            yield f"Bad entries {first.number} to {rest[-1].number} (from line {first.line}): {first.cause}"
+        else:
+            yield f"Bad {first}"
 
 
 def _summary(report: ImportReport) -> str:
@@ -72,23 +100,45 @@ def _summary(report: ImportReport) -> str:
     type=click.Path(path_type=Path),
     help="OpenAI, Anthropic or MCP tool schemas, so that safe lessons can show their names and enum values.",
 )
+@click.option(
+    "--error-label",
+    "classifiers",
+    metavar="LABEL=PATTERN",
+    multiple=True,
+    callback=_labels,
+    help="Name a failure in safe lessons, as in 'NoSeats=^Error: not enough seats'; may be repeated. "
+    "Any call whose result or error matches the regular expression counts as failed.",
+)
 @json_option
 @shared_options
 def command(
-    file: str | None, messages: str, verified: str, task_id: str | None, tools: Path | None, as_json: bool
+    file: str | None,
+    messages: str,
+    verified: str,
+    task_id: str | None,
+    tools: Path | None,
+    classifiers: list[Classifier],
+    as_json: bool,
 ) -> None:
     """Learn from the logged runs in FILE, or on standard input.
 
     FILE is a JSON array, JSON Lines or one object, with OpenAI, Anthropic or Agent Framework messages.
     A FIELD may be a dotted path. Bad entries are named, the rest are imported, and the exit status is 1.
     """
+    adjusted: Counter[str | None] = Counter()
+
+    def on_event(event: Event) -> None:
+        if (event.operation, event.outcome) == ("capture", "Adjusted"):
+            adjusted[event.reason] += 1
+        warn(event)
+
     declared = _tools(tools)
     size = Path(file).stat().st_size if file and file != "-" and Path(file).is_file() else None
     with _open(file) as stream, progress_bar(size) as advance:
 
         def progress(so_far: ImportReport, bad: list[BadEntry]) -> None:
-            for entry in bad:
-                notice(f"Bad {entry}")
+            for line in _bad_lines(bad):
+                notice(line)
             advance(stream.tell() if size else 0, counted(so_far.read, "entry", "entries"))
 
         async def work(mine: ScopedMemory) -> ImportReport:
@@ -103,13 +153,18 @@ def command(
                 progress=progress,
             )
 
-        report = with_memory(work, create=True)
+        report = with_memory(work, open_memory(create=True, classifiers=classifiers, on_event=on_event))
+    if not report.read:
+        raise click.ClickException("the input holds no entries")
     if as_json:
         echo_json(report)
     else:
         echo(_summary(report))
-    if not report.read:
-        notice("The input holds no entries.")
+    if report.stored:
+        for change, runs in adjusted.most_common():
+            notice(f"In {counted(runs, 'run')} read, {change}.")
+    if report.already_stored and (tools or classifiers):
+        notice("A stored run is never rewritten: --tools and --error-label apply only to new runs.")
     if any("messages field" in entry.cause for entry in report.bad_entries):
         notice("Name the field that holds a run's messages with --messages FIELD.")
     if report.no_verdict:
@@ -117,5 +172,5 @@ def command(
             f"Not stored: {counted(report.no_verdict, 'run')} with no verdict in the field {verified!r}. "
             "Name the field that says whether a run passed with --verified FIELD."
         )
-    if report.bad:
+    if report.bad or report.no_verdict == report.read:
         raise click.exceptions.Exit(1)
