@@ -1,6 +1,7 @@
 """Find, in a conversation, the request that recall searches with and a record keeps."""
 
 import re
+import sys
 from collections.abc import Callable, Iterator, Reversible
 from unicodedata import category
 
@@ -37,7 +38,8 @@ class ChatMessage(msgspec.Struct, frozen=True):
 class TaskTextPolicy(msgspec.Struct, frozen=True, kw_only=True):
     """How the request is cut. The contract keeps 512 units, with both switches off."""
 
-    max_length: int = 2000
+    max_length: int | None = None
+    """None leaves the cut to the run, which makes it last: half a secret is no longer recognized."""
     follow_up_threshold: int = 64
     """A shorter request is joined to the message before it. 0 never joins."""
     keep_end: bool = True
@@ -46,8 +48,9 @@ class TaskTextPolicy(msgspec.Struct, frozen=True, kw_only=True):
     """Keep the rest of a message that a block was pasted into, rather than skip the message."""
 
     def __post_init__(self) -> None:
-        if type(self.max_length) is not int or not 1 <= self.max_length <= _LONGEST:
-            raise UsageError(f"max_length must be a whole number from 1 to {_LONGEST}")
+        units = self.max_length
+        if units is not None and (type(units) is not int or not 1 <= units <= _LONGEST):
+            raise UsageError(f"max_length must be None, or a whole number from 1 to {_LONGEST}")
         if type(self.follow_up_threshold) is not int or self.follow_up_threshold < 0:
             raise UsageError("follow_up_threshold must be a whole number, at least 0")
 
@@ -65,10 +68,10 @@ def task_text(
     if latest is None:
         return None
     latest = redact(latest)
-    units = length(latest)
-    room = policy.max_length - units - len(_SEPARATOR)
+    units, limit = length(latest), policy.max_length or sys.maxsize
+    room = limit - units - len(_SEPARATOR)
     if units >= policy.follow_up_threshold or room <= 0:
-        return _cut(latest, policy.max_length, policy) or None
+        return _cut(latest, limit, policy) or None
     previous = _next_text(backwards, policy, history=True)
     context = previous and _cut(redact(previous), room, policy)
     return context + _SEPARATOR + latest if context else latest

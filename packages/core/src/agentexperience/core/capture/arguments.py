@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from agentexperience.core.capture.secret_names import CONTRACT_NAMES, is_secret
+from agentexperience.core.capture.secret_names import CONTRACT_NAMES, LABEL_MEMBERS, VALUE_MEMBERS, is_secret
+from agentexperience.core.capture.secret_text import COMMANDS
 from agentexperience.core.capture.values import LEFT_OUT
 from agentexperience.core.text import length
 
@@ -20,6 +21,8 @@ def survey(value: Any, texts: list[str], secrets: list[object]) -> None:
     if type(value) is str:
         texts.append(value)
     elif type(value) is dict:
+        if len(value) > 1:
+            secrets += _labelled(value)
         for name, item in value.items():
             texts.append(name)
             if is_secret(name):
@@ -31,8 +34,19 @@ def survey(value: Any, texts: list[str], secrets: list[object]) -> None:
         for item in value:
             if _is_secret_option(before, item):
                 secrets.append(item)
+            elif type(item) is list and len(item) == 2 and type(item[0]) is str and is_secret(item[0]):
+                secrets.append(item[1])  # Headers, as a list of pairs.
             survey(item, texts, secrets)
             before = item
+        if value and value[0] in COMMANDS:
+            texts.append(" ".join(map(str, value)))
+
+
+def _labelled(members: dict[str, Any]) -> list[object]:
+    held = [item for name, item in members.items() if name.lower() in VALUE_MEMBERS]
+    labels = (item for name, item in members.items() if name.lower() in LABEL_MEMBERS)
+    named = held and any(type(label) is str and " " not in label and is_secret(label) for label in labels)
+    return held if named else []
 
 
 def _is_secret_option(option: object, value: object) -> bool:

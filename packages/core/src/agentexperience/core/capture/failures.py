@@ -15,6 +15,10 @@ NUMBER = r"(-?[0-9]++(?:\.[0-9]++)?)\b"
 SEPARATOR = r"\s*+(?:[:=]\s*+)?"
 
 _LISTED_FAILURES = ("errors", "failures", "failed")
+_FAILED_STATES = (
+    *("error", "errored", "failed", "failure", "fail"),
+    *("timeout", "timed_out", "timed out", "crashed", "killed"),
+)
 _NOTHING = frozenset({"", "none", "null", "nil", "false", "0", "no", "n/a", "ok", "no error", "no errors"})
 _OPENS_WITH_ERROR = r"""(?x)\s*+(?:
     \[?(?i:error)\b(?![-'./]\w|=)
@@ -46,6 +50,18 @@ _STRICT_COUNT = r"""(?xim)
   | \b( (?:build|tests?)\ (?:failed|failure) )\b(?!["']?\ *+[:=]\ *+[0-9])
   | (?:^|---\ )((?-i:FAIL(?:ED)?))\b(?!\ *+[:=]?\ *+0\b)
 """
+# How a command says that it never got as far as a result. A run that passed may have logged the same.
+_STRICT_BROKEN = r"""(?xm)
+    (?:^|")\ *+( Traceback\ \(most\ recent\ call\ last\) | (?i:fatal(?:\ error)?|panic): | npm\ (?:ERR!|error)
+               | not\ ok\ [0-9](?!.{0,200}\#\ (?i:todo|skip))
+               | (?i:error)(?:\[\w++\])?:(?!\ *+(?i:0|none|null)\b) )
+  | \A\s*+( (?i:failed(?:\ to\b|:(?!\ *+(?:0|none)\b))|timed\ out\b|permission\ denied) )
+  | ( \*\*\*\ \[[^]\n]{1,200}+\]\ Error\ [1-9][0-9]*+ | command\ not\ found
+    | Segmentation\ fault | \b(?i:no\ tests\ (?:ran|found))\b | \bRan\ 0\ tests )
+"""
+_STRICT_PASSED = (
+    r"(?m)\b[1-9][0-9]*+ (?:tests? )?(?:passed|passing)\b|\bRan [1-9].{0,40}\s++OK\b|^ok\s++[a-z]"
+)
 
 _compiled = cache(re.compile)
 
@@ -69,13 +85,13 @@ def failure(text: str, *, strict: bool = False) -> str | None:
     """Return the error that a result's text reports, or None. `strict` also looks inside the output."""
     lower = text.lower()
     if not (
-        "error" in lower
+        strict
+        or "error" in lower
         or "exit" in lower
         or "false" in lower
         or "code" in lower
         or "exception" in lower
         or "traceback" in lower
-        or (strict and "fail" in lower)
     ):
         return None
     return _read(text, strict, 0) or (_anywhere(text, lower) if strict else None)
@@ -84,6 +100,8 @@ def failure(text: str, *, strict: bool = False) -> str | None:
 def _read(value: Any, strict: bool, depth: int) -> str | None:
     if depth > 6:
         return None
+    if strict and (value is False or value in ("false", "False")):
+        return REPORTED
     if isinstance(value, str):
         if _compiled(_OPENS_WITH_ERROR).match(value):
             return value.strip()
@@ -118,7 +136,7 @@ def _read_members(members: dict[str, Any], strict: bool, depth: int) -> str | No
         wrapped.append(members["content"])
     if members.keys() <= {"result", "iserror", "is_error", "error"}:
         wrapped.append(members.get("result"))
-    for inner in filter(None, wrapped):
+    for inner in wrapped:
         if found := _read(inner, strict, depth + 1):
             return found
 
@@ -131,8 +149,15 @@ def _read_members(members: dict[str, Any], strict: bool, depth: int) -> str | No
         or (status == "error" and "message" in members)
     )
     if strict and not failed:
+        for name in ("status_code", "statuscode"):
+            if _compiled("[45][0-9][0-9]").fullmatch(code := as_number(members.get(name)) or ""):
+                return f"HTTP {code}"
         failed = (
-            status in ("error", "failed", "failure", "fail")
+            any(
+                isinstance(state := members.get(name), str) and state.lower() in _FAILED_STATES
+                for name in ("status", "result", "outcome", "conclusion")
+            )
+            or members.get("timed_out") is True
             or members.get("passed") is False
             or members.get("failed") is True
             or any(isinstance(members.get(name), list) and members[name] for name in _LISTED_FAILURES)
@@ -151,12 +176,18 @@ def _anywhere(text: str, lower: str) -> str | None:
     text = _compiled(r"(?:\x1b|\\++(?:u001b|x1b))\[[0-9;]*+m|(\\++[nrt]?)").sub(
         lambda match: "\n" if match[1] and match[1][-1] != "\\" else "", text
     )
+    exited = False
     if "exit" in lower or "code" in lower:
         for match in _compiled(_STRICT_EXIT).finditer(text):
             if cls := exit_class(match[1]):
                 return cls
+            exited = True
     if "fail" in lower or "error" in lower:
         for match in _compiled(_STRICT_COUNT).finditer(text):
             if match.lastindex:
                 return str(match[match.lastindex]).replace('"', "").replace("'", "")
-    return None
+    broken = None if exited else _compiled(_STRICT_BROKEN).search(text)
+    if broken is None or _compiled(_STRICT_PASSED).search(text):
+        return None
+    output: str = text[broken.start(broken.lastindex or 0) :]
+    return output.strip()

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 from urllib.parse import quote, quote_plus
 
@@ -12,6 +13,8 @@ from agentexperience.core.text import storable
 _SHORTEST = 3
 _WHOLE_WORD_BELOW = 6
 _MOST_FROM_TEXT = 1000
+_GAP = " […] "
+_MOST_GAPS = 8
 
 
 class Secrets:
@@ -51,7 +54,7 @@ class Secrets:
     def redact(self, text: str) -> str:
         """Replace every secret, known or recognizable."""
         # All spans are found before any is replaced, or one replacement could hide half of another secret.
-        spans = sorted((*secret_spans(text), *self._reappearances(text)))
+        spans = sorted((*secret_spans(text), *self._reappearances(text), *self._halves(text)))
         pieces: list[str] = []
         done = 0
         for start, end in spans:
@@ -69,6 +72,21 @@ class Secrets:
                 if len(secret) >= _WHOLE_WORD_BELOW or not _inside_word(text, start, end):
                     yield start, end
                 start = text.find(secret, end)
+
+    def _halves(self, text: str) -> Iterator[Span]:
+        """Find what is left of a secret in a text whose middle was cut before the secret was known."""
+        for gap in islice(re.finditer(re.escape(_GAP), text), _MOST_GAPS):
+            start, end = gap.span()
+            before, after = text[max(start - _SHORTEST, 0) : start], text[end : end + _SHORTEST]
+            for secret in self.known:
+                if before in secret:
+                    sizes = range(min(len(secret), start), _SHORTEST - 1, -1)
+                    if size := next((n for n in sizes if text.endswith(secret[:n], 0, start)), 0):
+                        yield start - size, start
+                if after in secret:
+                    sizes = range(min(len(secret), len(text) - end), _SHORTEST - 1, -1)
+                    if size := next((n for n in sizes if text.startswith(secret[-n:], end)), 0):
+                        yield end, end + size
 
 
 def _inside_word(text: str, start: int, end: int) -> bool:

@@ -14,11 +14,13 @@ HINTS = (
 """Every secret name holds one of these once it is in lower case."""
 
 _KEY_KINDS = "api|access|private|secret|signing|encryption|license|subscription|account|master|auth|ssh|app"
+_SERVICES = "openai|anthropic|gemini|azure|aws|stripe|sendgrid|service|client|admin|deploy|hmac"
 # Some words count even when glued to what precedes them, as in PGPASSWORD.
 _SECRET = (
     rf"(?:password|passwd|passphrase|passcode|secret|credential|(?:{_KEY_KINDS})_?key"
     r"|(?:access|refresh|auth|api|bearer|session)_?token)s?\d*_"
     r"|(?:token|authorization|connection_?string|conn_?str(?:ing)?)\d*_"
+    rf"|_(?:{_SERVICES})_key_$"
     r"|_(?:pwd|jwt|bearer|cvv|cvc|t?otp)\d*_"
     r"|(?:_auth|_cookies?|_(?:db|user|admin|smtp|mail|ftp|root|redis|mysql)_pass)_$"
 )
@@ -28,6 +30,11 @@ _ABOUT = (
     r"|field|format|mode|method|policy|scopes?|status|ttl|expiry|expiration|at|in|required|enabled|symbol)_$"
     r"|^_(?:max|min|num)_"
 )
+
+
+LABEL_MEMBERS = ("name", "key", "field", "header", "label")
+VALUE_MEMBERS = ("value", "text")
+"""In `{"name": "DB_PASSWORD", "value": "x"}` one member names the secret, and another holds it."""
 
 
 def is_secret(name: str) -> bool:

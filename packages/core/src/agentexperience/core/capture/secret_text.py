@@ -4,9 +4,12 @@ import re
 from collections.abc import Iterator
 from functools import cache
 
-from agentexperience.core.capture.secret_names import HINTS, is_secret
+from agentexperience.core.capture.secret_names import HINTS, LABEL_MEMBERS, VALUE_MEMBERS, is_secret
 
 REDACTED = "[redacted]"
+
+COMMANDS = ("curl", "mysql", "mysqldump", "mysqladmin", "sshpass", "redis-cli")
+"""Programs that take a password after a short option."""
 
 Span = tuple[int, int]
 
@@ -45,6 +48,15 @@ _SHAPES = {
     "PRIVATE KEY": r"(?s)-----BEGIN [A-Z ]{0,20}PRIVATE KEY.*?(?:-----END [A-Z ]{0,40}-----|\Z)",
     "://": r"://[^\s/:\"']*+:([^\s/\"]+)@",
     "curl ": r" (?:-u|--user)[ =]?[\"']?[^\s:\"']{0,100}+:([^\s\"']+)",
+    "mysql": r"\bmysql\w{0,10} (?:[^\s|;&]{1,100}+ ){0,12}?-p\\*+[\"']?([^\s\"'\\]+)",
+    "sshpass": r"\bsshpass -p ?\\*+[\"']?([^\s\"'\\]+)",
+    "redis-cli": r"\bredis-cli (?:[^\s|;&]{1,100}+ ){0,12}?-a \\*+[\"']?([^\s\"'\\]+)",
+    "machine ": r"\blogin \S{1,100}+(?:\s|\\n){1,20}+password ([^\s\"\\]+)",
+    "@": r"https?://([\w-]{20,}+)@",
+    **dict.fromkeys(
+        ("key=", "sig=", "ignature="),
+        r"[?&](?:key|sig|(?:X-\w{1,10}-)?[Ss]ignature)=(?=[A-Za-z_%+/-]{0,40}[0-9])([\w%+/=-]{16,})",
+    ),
 }
 
 _BEARER = r"(?i)\bbearer +(?=[a-z]{0,20}[0-9._~+/=-][\w=]|[a-z]{20})([\w.~+/=-]{4,})"
@@ -53,6 +65,13 @@ _NAMED = r"""(?x)
     (?: \ {0,20}+ (?P<sign> =>|:=|=(?!=)|:(?!:) ) (?(quote)\s*+|[ \t]*+)
       | (?P<prose> \ is:?\ +) | (?P<tag> > ) | (?P<gap> ,\s*+(?=\\*+["']) | [ \t]++(?!-) ) )
 """
+_LABELLED = rf"""(?xi)
+    (?:\b|(?<=\\n)) (?:{"|".join(LABEL_MEMBERS)}) \\*+["']? \ ?[:=]\ ?
+    \\*+["']? (?P<name>[\w.-]++) (?:\\*+["'])?
+    (?:[\s,]|\\++n)++ (?:\\*+"Type\\*+":\ ?\\*+"\w++\\*+",\s*+)?
+    \\*+["']? (?:{"|".join(VALUE_MEMBERS)}) \\*+["']? \ ?[:=]\ ?
+"""
+_PAIR_START = r"""(?:\[|[])],)\s*+[\[(]b?\\*+["']$"""
 _OPENING = r"""b?(\\*+)(["'])"""
 _WORD = r"""(?:[^\s"'&;,)}\]\\]|\\++(?!["'n])|[&;,)}\]]++(?![\s"'\\]|$|[\w ]{1,30}=))++"""
 _LINE = r"""(?:[^\r\n"'\\]|\\++(?!["'nr]))++"""
@@ -85,6 +104,13 @@ def secret_spans(text: str) -> Iterator[Span]:
         for match in _compiled(_BEARER).finditer(text):
             yield match.span(1)
     if any(map(lower.__contains__, _NAME_HINTS)):
+        if any(map(lower.__contains__, VALUE_MEMBERS)):
+            done = 0
+            for match in _compiled(_LABELLED).finditer(text):
+                fresh = match.start() >= done and is_secret(match["name"])
+                if fresh and (span := _plain_value(text, match.end())):
+                    done = span[1]
+                    yield span
         position = 0
         search = _compiled(_NAMED).search
         while named := search(text, position):
@@ -95,10 +121,21 @@ def secret_spans(text: str) -> Iterator[Span]:
                     yield span
 
 
+def _plain_value(text: str, start: int) -> Span | None:
+    if opening := _compiled(_OPENING).match(text, start):
+        span = opening.end(), _closing_quote(text, opening)
+    else:
+        word = _compiled(_WORD).match(text, start)
+        span = word.span() if word else (start, start)
+    return None if text[span[0] : span[1]].lower() in NO_SECRETS else span
+
+
 def _value_after(named: re.Match[str], text: str) -> Span | None:
     name, start = named["name"], named.end()
     if named["gap"] and not name.startswith("--"):
-        return None
+        lead = text[max(named.start() - 40, 0) : named.start()]
+        paired = named["gap"][0] == "," and _compiled(_PAIR_START).search(lead)
+        return _plain_value(text, start) if paired or lead.endswith("configure set ") else None
     if named["tag"]:
         opened = text[named.start() - 1 : named.start()] == "<"
         content = _compiled(r"[^<\n]+").match(text, start) if opened else None

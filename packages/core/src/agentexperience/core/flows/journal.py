@@ -76,7 +76,9 @@ class Journal:
         self.recorder.extend(paused.calls)
 
     def finished(self, at: Instant, ending: Ending, result: object, error: object) -> FinishedRun:
-        # The calls come last, so that they lose the secrets that these texts reveal.
+        # Each of these texts may reveal a secret that another one, or a call, repeats.
+        self.request()
+        self.recorder.text(error)
         answer, fault = self.recorder.text(result), self.recorder.text(error)
         return FinishedRun(
             id=self.id,

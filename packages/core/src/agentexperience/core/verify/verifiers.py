@@ -78,7 +78,7 @@ class _ToolSucceeded(_OneCheck, frozen=True):
     tool: str
 
     async def __call__(self, run: FinishedRun, round: Round, /) -> Verdict | None:
-        if round.policy.require_completed and run.ending != Ending.COMPLETED:
+        if round.policy.require_completed and (run.ending != Ending.COMPLETED or run.error is not None):
             return None
         for call in reversed(run.calls):
             if call.tool == self.tool:
