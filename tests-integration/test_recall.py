@@ -92,6 +92,7 @@ async def test_the_block_stays_small_however_much_matches(mine):
 
     assert (len(found.lessons), found.truncated) == (3, True)
     assert len(found.block.encode()) < 2000
+    assert len((await mine.recall(REQUEST, limit=10)).lessons) == 10
 
 
 async def test_a_lesson_with_a_fix_leads_its_near_equals(mine, learn):
@@ -216,3 +217,21 @@ async def test_the_contract_preset_shows_every_match_in_the_compact_layout(open_
 def test_weights_that_do_not_add_up_are_refused():
     with pytest.raises(UsageError, match="add up to 1"):
         Weights(relevance=0.9)
+
+
+@pytest.mark.parametrize("others", [0, 250])
+async def test_a_worker_finds_at_once_what_another_has_learned_since_it_last_looked(
+    open_memory, mine, identity, learn, others
+):
+    reader = open_memory().acting_as(identity)
+    assert ids(await reader.recall(REQUEST)) == []
+    first = await learn(mine, REQUEST)
+    assert ids(await reader.recall(REQUEST)) == [first]
+
+    await flood(mine, [f"parcel {word(number)}" for number in range(others)])
+    second = await learn(mine, f"{REQUEST} nightly", "drain")
+
+    for request in (REQUEST, f"{REQUEST} nightly", REQUEST):
+        warm, cold = await reader.recall(request), await open_memory().acting_as(identity).recall(request)
+        assert set(ids(warm)) == {first, second}
+        assert [each.components[0] for each in warm.lessons] == [each.components[0] for each in cold.lessons]

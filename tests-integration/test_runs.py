@@ -1,6 +1,7 @@
 """A run from its start to its record, with a host and a store that may misbehave."""
 
 import asyncio
+import io
 import json
 import logging
 import subprocess
@@ -11,7 +12,18 @@ from typing import Literal
 import pytest
 from msgspec.structs import replace
 
-from agentexperience.core import Deny, Memory, Settings, StoreError, Timeouts, check, tool_succeeded
+from agentexperience.core import (
+    Deny,
+    Memory,
+    Settings,
+    StoreError,
+    Timeouts,
+    check,
+    evidence_of,
+    import_runs,
+    tool_succeeded,
+    verdict_of,
+)
 from agentexperience.core.record.codec import record_to_json
 from agentexperience.core.reflect.template import reflect
 
@@ -191,7 +203,9 @@ async def test_the_hosts_sanitizer_rewrites_every_text_and_its_failure_stores_no
 
 
 async def test_a_store_that_never_answers_does_not_hold_the_run(memory, identity, events):
-    hung = Memory(Troubled(memory.store, search=never, insert=never), settings=QUICK, on_event=events.append)
+    hung = Memory(
+        Troubled(memory.store, postings=never, insert=never), settings=QUICK, on_event=events.append
+    )
     async with hung.acting_as(identity).run("triage", task=REQUEST) as run:
         run.verdict(True)
 
@@ -212,7 +226,7 @@ async def test_searches_that_will_not_end_are_capped(memory, identity):
         finally:
             await release.wait()
 
-    mine = Memory(Troubled(memory.store, search=stubborn), settings=QUICK).acting_as(identity)
+    mine = Memory(Troubled(memory.store, postings=stubborn), settings=QUICK).acting_as(identity)
     await asyncio.gather(*(mine.recall(REQUEST) for _ in range(16)))
 
     assert ((await mine.recall(REQUEST)).outcome, len(started)) == ("TimedOut", 16)
@@ -293,3 +307,31 @@ asyncio.run(main())
     await asyncio.to_thread(subprocess.run, [sys.executable, "-c", script], check=True)
 
     assert [item.injection_count for item in (await mine.lessons()).items] == [0, 1]
+
+
+async def test_a_secret_in_evidence_is_not_stored(mine):
+    def verify(run, round):
+        return verdict_of(evidence_of(round, "suite", True, detail="ran with password=hunter2 as k-77123"))
+
+    async with mine.run("triage", task=REQUEST, verify=verify) as run:
+        run.record_call("test", {"api_key": "k-77123"}, result="ok")
+
+    [evidence] = (await mine.get(run.stored.id)).payload.outcome.evidence
+    assert evidence.detail == "ran with password=[REDACTED] as [REDACTED]"
+
+
+async def test_a_secret_in_an_imported_request_is_removed_from_the_calls(mine):
+    call = {
+        "id": "1",
+        "type": "function",
+        "function": {"name": "log_in", "arguments": '{"text": "hunter22"}'},
+    }
+    messages = [
+        {"role": "user", "content": "log in, password=hunter22"},
+        {"role": "assistant", "tool_calls": [call]},
+    ]
+
+    await import_runs(mine, io.BytesIO(json.dumps({"verified": True, "messages": messages}).encode()))
+
+    [item] = (await mine.lessons()).items
+    assert "hunter22" not in repr(await mine.get(item.id))

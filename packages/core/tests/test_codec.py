@@ -19,7 +19,7 @@ CONTRACT = Path(__file__).parents[3] / "contract"
 GOLDEN = ["validated", "quarantined", "every-optional-member"]
 CALL = "payload.attempts.0.toolCalls.0"
 VALIDATOR = jsonschema.Draft202012Validator(record_schema())
-MISSING = object()
+MISSING = type("Absent", (), {"__repr__": lambda _: "absent"})()
 
 json_values = st.recursive(
     st.none()

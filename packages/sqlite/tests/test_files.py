@@ -16,8 +16,9 @@ import asyncio, sys
 from agentexperience.core import Identity, Memory
 async def main():
     async with Memory(sys.argv[1]) as memory:
+        mine = memory.acting_as(Identity.for_development("test"))
         for _ in range(10):
-            async with memory.acting_as(Identity.for_development("test")).run("t", task="stuck refund") as run:
+            async with mine.run("t", task="stuck refund") as run:
                 run.verdict(True)
             assert run.stored, run.finalization
 asyncio.run(main())

@@ -3,6 +3,8 @@
 CREATE TABLE scopes (
     scope INTEGER PRIMARY KEY,
     fields TEXT NOT NULL UNIQUE,  -- The six scope fields as a JSON array, so that null equals only null.
+    epoch INTEGER NOT NULL DEFAULT (random()),
+    slots INTEGER NOT NULL DEFAULT 0,
     wordings INTEGER NOT NULL DEFAULT 0
 );
 
@@ -64,33 +66,28 @@ CREATE TABLE lessons (
 
 -- Eligible records that repeat each other share one wording, whose head is the best of them.
 CREATE TABLE wordings (
-    wording INTEGER PRIMARY KEY,
     scope INTEGER NOT NULL,
+    slot INTEGER NOT NULL,
     key BLOB NOT NULL,
     terms TEXT NOT NULL,
     head INTEGER NOT NULL REFERENCES records,
+    PRIMARY KEY (scope, slot),
     UNIQUE (scope, key)
-);
+) WITHOUT ROWID;
 
 CREATE TABLE copies (
-    wording INTEGER NOT NULL REFERENCES wordings,
+    scope INTEGER NOT NULL,
+    slot INTEGER NOT NULL,
     record INTEGER NOT NULL REFERENCES records,
-    PRIMARY KEY (wording, record)
+    PRIMARY KEY (scope, slot, record)
 ) WITHOUT ROWID;
 CREATE INDEX copies_by_record ON copies (record);
 
-CREATE TABLE terms (
-    scope INTEGER NOT NULL,
-    term TEXT NOT NULL,
-    frequency INTEGER NOT NULL,
-    PRIMARY KEY (scope, term)
-) WITHOUT ROWID;
-
+-- Bit n of a block says whether the wording in slot 8192 * block + n holds the term.
 CREATE TABLE postings (
     scope INTEGER NOT NULL,
     term TEXT NOT NULL,
-    wording INTEGER NOT NULL,
-    size INTEGER NOT NULL,  -- The wording's number of terms.
-    lesson INTEGER NOT NULL,
-    PRIMARY KEY (scope, term, wording)
-) WITHOUT ROWID;
+    block INTEGER NOT NULL,
+    bits BLOB NOT NULL,
+    UNIQUE (scope, term, block)
+);

@@ -1,5 +1,5 @@
 -- name: find_scope(fields)^
-SELECT scope, wordings FROM scopes WHERE fields = :fields;
+SELECT scope, epoch, slots, wordings FROM scopes WHERE fields = :fields;
 
 -- name: add_scope(fields)$
 INSERT INTO scopes (fields) VALUES (:fields) RETURNING scope;

@@ -23,7 +23,7 @@ from agentexperience.core.recall.ranking import Decay, RankingPolicy, Weights
 from agentexperience.core.recall.selection import SelectionPolicy
 from agentexperience.core.record.runs import Ending, FinishedRun
 from agentexperience.core.record.tools import ToolSpec
-from agentexperience.core.record.values import CheckResult, Record, Status
+from agentexperience.core.record.values import CheckResult, Record, Reflection, Status
 from agentexperience.core.run import Run
 from agentexperience.core.scoped import ScopedMemory
 from agentexperience.core.settings import CONTRACT, Settings, Timeouts
@@ -64,6 +64,7 @@ __all__ = [
     "RecallOutcome",
     "Recalled",
     "Record",
+    "Reflection",
     "RequiredCheck",
     "Round",
     "Run",

@@ -57,7 +57,7 @@ class Memory:
     ) -> None:
         if isinstance(database, str | os.PathLike):
             store = store_for(database, create=create)
-        elif hasattr(database, "search"):
+        elif hasattr(database, "candidates"):
             store = database
         else:
             raise UsageError('the database must be a file path, ":memory:", a URL or a store')

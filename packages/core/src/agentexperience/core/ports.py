@@ -12,7 +12,7 @@ import msgspec
 
 from agentexperience.core.callbacks import MaybeAwaitable
 from agentexperience.core.identity import Authorization, Scope
-from agentexperience.core.record.index import Entry, Injection, Matches, Noted, TextQuery
+from agentexperience.core.record.index import CandidateQuery, Entry, Found, Injection, Noted, Postings
 from agentexperience.core.record.listed import Listed
 from agentexperience.core.record.runs import CapturedRun, Evaluation
 from agentexperience.core.record.time import Instant
@@ -47,8 +47,13 @@ class Records(Protocol):
 
 
 class Search(Protocol):
-    async def search(self, access: Access, query: TextQuery) -> Matches:
-        """Return eligible candidates, best first by the weight of the terms that they share."""
+    """The wordings of a scope's eligible records each have a slot, and each term a bitmap of slots."""
+
+    async def postings(self, access: Access, terms: Sequence[str]) -> Postings:
+        """Read the terms' bitmaps and the index's state from one snapshot."""
+
+    async def candidates(self, access: Access, query: CandidateQuery) -> Found:
+        """Read the best record of each wording, and the index's state, from one snapshot."""
 
 
 class Injections(Protocol):

@@ -161,12 +161,11 @@ class ScopedMemory:
         correlation_id: str | None,
     ) -> Request:
         settings = self._runtime.settings
-        most = settings.block.max_records
         if limit is not None and not 1 <= limit <= settings.selection.candidates:
             raise UsageError(f"limit must be from 1 to {settings.selection.candidates}")
         return Request(
             text=text,
-            limit=min(limit or most, most),
+            limit=limit or settings.block.max_records,
             required=attributes(require),
             preferred=attributes(prefer),
             correlation_id=correlation_id,

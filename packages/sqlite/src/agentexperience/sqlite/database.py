@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar
 
 from agentexperience.core.errors import StoreError
+from agentexperience.sqlite.postings import flipped
 from agentexperience.sqlite.statements import migrations
 
 P = ParamSpec("P")
@@ -101,6 +102,7 @@ class Database:
         )
         try:
             connection.executescript("PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY")
+            connection.create_function("flipped", 2, flipped, deterministic=True)
             self._migrate(connection)
         except BaseException:
             connection.close()

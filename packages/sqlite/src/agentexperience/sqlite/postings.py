@@ -1,55 +1,69 @@
-"""The text index: keeping it, and searching it."""
+"""The text index: keeping it, and reading it."""
 
+from collections.abc import Sequence
 from sqlite3 import Connection
 
 import msgspec
 
 from agentexperience.core.identity import Scope
-from agentexperience.core.recall.relevance import probe
-from agentexperience.core.record.index import Candidate, Entry, Matches, TextQuery
+from agentexperience.core.record.index import (
+    BLOCK_SLOTS,
+    CATCH_UP,
+    Candidate,
+    CandidateQuery,
+    Entry,
+    Found,
+    IndexState,
+    Postings,
+    posted,
+)
 from agentexperience.sqlite.rows import fields, json
 from agentexperience.sqlite.statements import sql
+
+
+def flipped(bits: bytes, bit: int) -> bytes:
+    """Flip one bit of a block. SQL calls this."""
+    number = int.from_bytes(bits, "little") ^ 1 << bit
+    return number.to_bytes((number.bit_length() + 7) // 8, "little")
 
 
 def post(connection: Connection, scope: int, record: int, entry: Entry) -> None:
     """Make an eligible record findable."""
     for each in entry.wordings:
-        wording = sql.find_wording(connection, scope=scope, key=each.key)
-        if wording is None:
-            terms = json(each.terms)
-            wording = sql.add_wording(
-                connection, scope=scope, key=each.key, terms=" ".join(each.terms), record=record
-            )
-            sql.add_postings(
-                connection,
-                scope=scope,
-                terms=terms,
-                wording=wording,
-                size=len(each.terms),
-                lesson=entry.lesson,
-            )
-            sql.count_terms(connection, scope=scope, terms=terms, change=1)
-            sql.count_wordings(connection, scope=scope, change=1)
+        slot = sql.find_wording(connection, scope=scope, key=each.key)
+        if slot is None:
+            slot = sql.take_slot(connection, scope=scope)
+            terms = " ".join(each.terms)
+            sql.add_wording(connection, scope=scope, slot=slot, key=each.key, terms=terms, record=record)
+            _flip(connection, scope, slot, each.terms)
         else:
-            sql.challenge_head(connection, wording=wording, record=record)
-        sql.add_copy(connection, wording=wording, record=record)
+            sql.challenge_head(connection, scope=scope, slot=slot, record=record)
+        sql.add_copy(connection, scope=scope, slot=slot, record=record)
 
 
-def search(connection: Connection, scope: Scope, query: TextQuery) -> Matches:
+def read(connection: Connection, scope: Scope, terms: Sequence[str]) -> Postings:
     known = sql.find_scope(connection, fields=fields(scope))
     if known is None:
-        return Matches()
-    number, wordings = known
-    frequencies = dict(sql.term_frequencies(connection, scope=number, terms=json(query.terms)))
-    weights, asked = probe(query, frequencies, wordings)
+        return Postings()
+    return Postings(IndexState(*known[1:]), list(sql.postings(connection, scope=known[0], terms=json(terms))))
+
+
+def candidates(connection: Connection, scope: Scope, query: CandidateQuery) -> Found:
+    known = sql.find_scope(connection, fields=fields(scope))
+    if known is None:
+        return Found()
+    state = IndexState(*known[1:])
+    slots = {*query.slots, *range(query.since, min(state.slots, query.since + CATCH_UP))}
     rows = sql.candidates(
         connection,
-        scope=number,
-        weights=json(weights),
-        asked=asked,
-        usual=asked / len(query.terms),
-        postings=query.postings,
-        most=query.limit,
+        scope=known[0],
+        slots=json(slots),
+        since=query.since,
         skip_lessons=json(query.skip_lessons),
     )
-    return Matches(msgspec.convert(list(rows), tuple[Candidate, ...], strict=False), wordings, frequencies)
+    return Found(state, msgspec.convert(list(rows), list[Candidate], strict=False))
+
+
+def _flip(connection: Connection, scope: int, slot: int, terms: Sequence[str]) -> None:
+    block, bit = divmod(slot, BLOCK_SLOTS)
+    sql.flip_postings(connection, scope=scope, terms=json(posted(terms)), block=block, bit=bit)

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from uuid import UUID
 
 from agentexperience.core.ports import Access
-from agentexperience.core.record.index import Entry, Injection, Matches, Noted, TextQuery
+from agentexperience.core.record.index import CandidateQuery, Entry, Found, Injection, Noted, Postings
 from agentexperience.core.record.listed import Listed
 from agentexperience.core.record.values import Status
 from agentexperience.sqlite import postings, records
@@ -43,8 +43,11 @@ class SqliteStore:
             return await self.database.read(records.get, access.scope, [only]), True
         return await self.database.read(records.newest, access.scope, statuses, limit), True
 
-    async def search(self, access: Access, query: TextQuery) -> Matches:
-        return await self.database.read(postings.search, access.scope, query)
+    async def postings(self, access: Access, terms: Sequence[str]) -> Postings:
+        return await self.database.read(postings.read, access.scope, terms)
+
+    async def candidates(self, access: Access, query: CandidateQuery) -> Found:
+        return await self.database.read(postings.candidates, access.scope, query)
 
     async def record_injection(self, access: Access, injection: Injection) -> bool:
         await self.database.write(records.count_injection, access.scope, injection)

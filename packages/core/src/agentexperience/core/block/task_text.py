@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Callable, Iterator, Reversible
+from collections.abc import Iterator, Reversible
 from unicodedata import category
 
 import msgspec
@@ -55,25 +55,21 @@ class TaskTextPolicy(msgspec.Struct, frozen=True, kw_only=True):
             raise UsageError("follow_up_threshold must be a whole number, at least 0")
 
 
-def task_text(
-    messages: Reversible[ChatMessage], policy: TaskTextPolicy, *, redact: Callable[[str], str] = str
-) -> str | None:
+def task_text(messages: Reversible[ChatMessage], policy: TaskTextPolicy) -> str | None:
     """Return the latest new request, after the one before it if it is only a short follow-up.
 
-    Messages are read from the end, and no further back than needed. `redact` sees a message before it is
-    cut, since half a secret is no longer recognized as one.
+    Messages are read from the end, and no further back than needed.
     """
     backwards = reversed(messages)
     latest = _next_text(backwards, policy, history=False)
     if latest is None:
         return None
-    latest = redact(latest)
     units, limit = length(latest), policy.max_length or sys.maxsize
     room = limit - units - len(_SEPARATOR)
     if units >= policy.follow_up_threshold or room <= 0:
         return _cut(latest, limit, policy) or None
     previous = _next_text(backwards, policy, history=True)
-    context = previous and _cut(redact(previous), room, policy)
+    context = previous and _cut(previous, room, policy)
     return context + _SEPARATOR + latest if context else latest
 
 

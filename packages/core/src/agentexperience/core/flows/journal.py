@@ -14,7 +14,7 @@ from agentexperience.core.capture.trim import keep, to_attempts
 from agentexperience.core.errors import UsageError
 from agentexperience.core.flows.finalize import Judged
 from agentexperience.core.flows.runtime import Runtime
-from agentexperience.core.flows.sanitize import sanitized
+from agentexperience.core.flows.sanitize import rewritten, sanitized
 from agentexperience.core.identity import Identity
 from agentexperience.core.record.runs import Call, CapturedRun, Ending, Evaluation, FinishedRun
 from agentexperience.core.record.time import Instant
@@ -102,8 +102,9 @@ class Journal:
         settings = runtime.settings
         run = replace(run, calls=keep(run.calls, settings.kept_calls or len(run.calls)))
         errors = tuple(map(self.recorder.text, self.attempt_errors))
+        evaluation = rewritten(evaluation, self.recorder.text)
         if runtime.sanitizer is not None:
-            run, errors = await sanitized((run, errors), runtime.sanitizer)
+            run, errors, evaluation = await sanitized((run, errors, evaluation), runtime.sanitizer)
         attempts = to_attempts(
             run.calls,
             started_at=self.started_at,

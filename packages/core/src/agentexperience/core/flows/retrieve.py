@@ -11,11 +11,11 @@ from agentexperience.core.block.frame import render
 from agentexperience.core.block.ranked import Component, Ranked
 from agentexperience.core.events import Event
 from agentexperience.core.flows.runtime import Runtime, cause, refusal
+from agentexperience.core.flows.search import TextSearch
 from agentexperience.core.ports import Access
-from agentexperience.core.recall import ranking, relevance
-from agentexperience.core.recall.selection import Choice, Omission, Scored, Selection, select
-from agentexperience.core.recall.terms import asked_readings
-from agentexperience.core.record.index import Candidate, TextQuery
+from agentexperience.core.recall import ranking
+from agentexperience.core.recall.selection import Choice, Omission, Selection, select
+from agentexperience.core.record.index import Candidate
 from agentexperience.core.record.time import Instant
 from agentexperience.core.record.values import MODEL_KEY, Record
 
@@ -92,7 +92,10 @@ async def _retrieve(runtime: Runtime, access: Access, request: Request) -> Recal
     selection, truncated = await _search(runtime, access, request, now)
     omitted = selection.omitted
     ranked = await _recheck(runtime, access, request, selection.chosen, omitted, now)
-    block = render(ranked, runtime.settings.block)
+    policy = runtime.settings.block
+    if request.limit > policy.max_records:
+        policy = msgspec.structs.replace(policy, max_records=request.limit)
+    block = render(ranked, policy)
     omitted += (Omission(id, reason) for id, reason in block.omitted)
     return Recalled(
         outcome=RecallOutcome.COMPLETED,
@@ -118,30 +121,17 @@ async def _search(runtime: Runtime, access: Access, request: Request, now: Insta
     def rank(candidate: Candidate, match: float) -> tuple[Component, ...]:
         return ranking.components(candidate, match, preferred, now, settings.ranking)
 
-    readings: dict[tuple[str, ...], list[Scored]] = {terms: [] for terms in asked_readings(request.text)}
+    search = TextSearch(runtime, access, request.text)
     skip: set[int] = set()
     for widening in _WIDENINGS:
-        limit = policy.candidates * widening
-        unseen = 0.0  # About the best relevance that the limit may have hidden.
-        for terms, scored in readings.items():
-            query = TextQuery(
-                terms=terms,
-                limit=limit,
-                postings=policy.postings,
-                skip_lessons=tuple(skip),
-            )
-            found = relevance.overlaps(terms, await runtime.store.search(access, query))
-            scored += found
-            if len(found) == limit:
-                unseen = max(unseen, found[-1][0])
-        merged = relevance.combined(list(readings.values()))
-        selection = select(merged, limit=request.limit, excluded=excluded, rank=rank, policy=policy)
-        if len(selection.chosen) == request.limit or unseen < selection.bar or not unseen:
+        scored = await search.find(policy.candidates * widening, skip)
+        selection = select(scored, limit=request.limit, excluded=excluded, rank=rank, policy=policy)
+        if len(selection.chosen) == request.limit or search.unseen < selection.bar or not search.unseen:
             break
         # Copies or ineligible records filled the list, so look past them.
         if policy.fold:
             skip.update(choice.candidate.lesson for choice in selection.chosen)
-    return selection, unseen > 0
+    return selection, search.unseen > 0
 
 
 async def _recheck(

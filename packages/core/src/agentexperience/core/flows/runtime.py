@@ -12,6 +12,7 @@ from agentexperience.core.errors import ExperienceError
 from agentexperience.core.events import Event
 from agentexperience.core.flows.tasks import Tasks
 from agentexperience.core.ports import Deny, Reflector, RiskPolicy, Sanitizer, StorageDecision, Store
+from agentexperience.core.recall.cache import BitmapCache
 from agentexperience.core.record.time import Instant
 from agentexperience.core.settings import Settings
 
@@ -32,6 +33,7 @@ class Runtime:
     application_version: str | None = None
     metadata: dict[str, str] = field(default_factory=dict)
     tasks: Tasks = field(default_factory=Tasks)
+    bitmaps: BitmapCache = field(default_factory=BitmapCache)
 
     def now(self) -> Instant:
         return Instant.of(self.clock()) if self.clock else Instant.now()

@@ -27,13 +27,12 @@ class SelectionPolicy(msgspec.Struct, frozen=True, kw_only=True):
     prefer_fixes: bool = True
     drop_mostly_failed: bool = True
     candidates: int = 24
-    postings: int = 1000
 
     def __post_init__(self) -> None:
         if not all(0 <= share <= 1 for share in (self.min_relevance, self.share_of_best, self.near_equal)):
             raise UsageError("min_relevance, share_of_best and near_equal must be from 0 to 1")
-        if not 1 <= self.candidates <= 199 or self.postings < 1:
-            raise UsageError("candidates must be from 1 to 199, and postings at least 1")
+        if not 1 <= self.candidates <= 199:
+            raise UsageError("candidates must be from 1 to 199")
 
 
 class Omission(msgspec.Struct, frozen=True):

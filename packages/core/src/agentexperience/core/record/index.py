@@ -1,5 +1,6 @@
 """What a store keeps about a record so that it can be found, and what a search gives back."""
 
+from collections.abc import Sequence
 from uuid import UUID
 
 import msgspec
@@ -7,6 +8,17 @@ import msgspec
 from agentexperience.core.record.note import Note
 from agentexperience.core.record.time import Instant
 from agentexperience.core.record.values import LifecycleEvent, Record, Status
+
+BLOCK_SLOTS = 8192
+CATCH_UP = 200
+SIZE_TERMS = tuple(f"#{place}" for place in range(10))
+"""A wording is also posted under one of these for each set bit of its number of terms."""
+
+
+def posted(terms: Sequence[str]) -> list[str]:
+    """Return everything that a wording with these terms is posted under."""
+    size = min(len(terms), 2 ** len(SIZE_TERMS) - 1)
+    return [*terms, *(term for place, term in enumerate(SIZE_TERMS) if size >> place & 1)]
 
 
 class Wording(msgspec.Struct, frozen=True):
@@ -38,6 +50,7 @@ class Noted(msgspec.Struct, frozen=True):
 class Candidate(msgspec.Struct, frozen=True, array_like=True):
     """Just enough of a record to rank it: the best eligible record of one wording."""
 
+    slot: int
     id: UUID
     terms: str
     """Joined by spaces."""
@@ -58,21 +71,34 @@ class Candidate(msgspec.Struct, frozen=True, array_like=True):
         return msgspec.json.decode(self.metadata_json, type=dict[str, str])
 
 
-class TextQuery(msgspec.Struct, frozen=True, kw_only=True):
-    terms: tuple[str, ...]
-    limit: int
-    postings: int
-    """At most this many postings are read for a term, newest first."""
-    skip_lessons: tuple[int, ...] = ()
+class IndexState(msgspec.Struct, frozen=True, array_like=True):
+    """How far a scope's index has come. The default is that of a scope with no records."""
 
-
-class Matches(msgspec.Struct, frozen=True):
-    """The wordings that share most with a query, and the counts that say how telling each term is."""
-
-    candidates: tuple[Candidate, ...] = ()
+    epoch: int = 0
+    """A random number that changes whenever a wording is removed."""
+    slots: int = 0
+    """How many slots have been given out. None is given out twice."""
     wordings: int = 0
-    frequencies: dict[str, int] = {}
-    """In how many of the scope's wordings each term stands."""
+
+
+class Postings(msgspec.Struct, frozen=True):
+    """For some terms, the slots of the wordings that hold them."""
+
+    state: IndexState = IndexState()
+    blocks: Sequence[tuple[str, int, bytes]] = ()
+    """A term, a block's number, and its little-endian bitmap of up to `BLOCK_SLOTS` slots."""
+
+
+class CandidateQuery(msgspec.Struct, frozen=True, kw_only=True):
+    slots: Sequence[int]
+    skip_lessons: Sequence[int] = ()
+    since: int
+    """Wordings from this slot on are returned too, up to `CATCH_UP` slots of them."""
+
+
+class Found(msgspec.Struct, frozen=True):
+    state: IndexState = IndexState()
+    candidates: Sequence[Candidate] = ()
 
 
 class Injection(msgspec.Struct, frozen=True):

@@ -12,4 +12,4 @@ class ToolSpec(msgspec.Struct, frozen=True):
 
     name: str
     arguments: dict[str, tuple[Scalar, ...]] = {}
-    """Each declared argument, a nested one by its dotted path, with its allowed values; empty if it is open."""
+    """Each declared argument, a nested one by its dotted path, with its allowed values; none if open."""

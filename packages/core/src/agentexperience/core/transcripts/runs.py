@@ -1,14 +1,12 @@
 """One entry of a log, read as a run."""
 
 import json
-from functools import partial
 from typing import Any
 from uuid import UUID
 
 import msgspec
 
 from agentexperience.core.block.task_text import ChatMessage, task_text
-from agentexperience.core.capture.prepare import prepare_request
 from agentexperience.core.errors import FormatError, UsageError
 from agentexperience.core.identity import require_name
 from agentexperience.core.record.ids import uuid8
@@ -91,9 +89,8 @@ def read_run(entry: object, fields: Fields, settings: Settings) -> LoggedRun | N
     """Return None for a run that has no verdict. A bad entry raises `FormatError`, with the cause."""
     messages = _messages(entry, fields.messages)
     conversation = read_messages(messages)
-    redact = partial(prepare_request, policy=settings.prepare)
     turns = (ChatMessage("user", parts) for parts in conversation.user_turns)
-    requests = (task_text([turn], settings.task_text, redact=redact) for turn in turns)
+    requests = (task_text([turn], settings.task_text) for turn in turns)
     task = next(filter(None, requests), None)
     if task is None:
         raise FormatError("it has no user message with text, so no request could ever recall it")

@@ -1,0 +1,72 @@
+"""The text channel: from a request's terms to scored candidates."""
+
+from collections.abc import Collection
+from uuid import UUID
+
+from agentexperience.core.flows.runtime import Runtime
+from agentexperience.core.ports import Access
+from agentexperience.core.recall import relevance
+from agentexperience.core.recall.bitmaps import assemble, nearest
+from agentexperience.core.recall.cache import View
+from agentexperience.core.recall.selection import Scored
+from agentexperience.core.recall.terms import asked_readings
+from agentexperience.core.record.index import SIZE_TERMS, Candidate, CandidateQuery
+
+
+class TextSearch:
+    """One request's search, which can be widened."""
+
+    def __init__(self, runtime: Runtime, access: Access, text: str) -> None:
+        self._runtime, self._access = runtime, access
+        self._readings = asked_readings(text)
+        self._terms = {*SIZE_TERMS, *(term for reading in self._readings for term in reading)}
+        self._candidates: dict[tuple[int, UUID], Candidate] = {}
+        self.unseen = 0.0
+        """About the best relevance that the last limit may have hidden."""
+
+    async def find(self, limit: int, skip_lessons: Collection[int]) -> list[Scored]:
+        """Read up to `limit` candidates for each reading, and score all that have been read so far."""
+        if not self._readings:
+            return []
+        runtime, access = self._runtime, self._access
+        view = runtime.bitmaps.view(access.scope, self._terms)
+        for _ in range(2):  # Again if the view was too old. A fresh one serves, whatever has changed since.
+            view = await self._complete(view)
+            weights = self._weights(view)
+            near = [nearest(asked, view.bitmaps, limit) for asked in weights]
+            since, slots = view.state.slots, [slot for each in near for slot in each.slots]
+            query = CandidateQuery(slots=slots, skip_lessons=list(skip_lessons), since=since)
+            found = await runtime.store.candidates(access, query)
+            runtime.bitmaps.advance(access.scope, found, since)
+            if found.state == view.state:
+                break
+            if view.advance(found, since):
+                weights = self._weights(view)
+                break
+            view = None
+        self._candidates.update(((each.slot, each.id), each) for each in found.candidates)
+        readings = [relevance.overlaps(asked, self._candidates.values()) for asked in weights]
+        self.unseen = 0.0
+        for each, scored in zip(near, readings, strict=True):
+            if each.unseen:
+                wanted = set(each.slots)
+                weakest = min((match for match, candidate in scored if candidate.slot in wanted), default=1)
+                self.unseen = max(self.unseen, each.unseen if skip_lessons else weakest)
+        return relevance.combined(readings)
+
+    async def _complete(self, view: View | None) -> View:
+        """Read the bitmaps that `view` lacks."""
+        missing = [term for term in self._terms if view is None or term not in view.bitmaps]
+        if view is not None and not missing:
+            return view
+        postings = await self._runtime.store.postings(self._access, missing)
+        bitmaps = assemble(missing, postings)
+        self._runtime.bitmaps.keep(self._access.scope, postings.state, bitmaps)
+        if view is None:
+            return View(postings.state, bitmaps)
+        return View(view.state, view.bitmaps | bitmaps)
+
+    def _weights(self, view: View) -> list[dict[str, float]]:
+        frequencies = {term: view.bitmaps[term].bit_count() for reading in self._readings for term in reading}
+        wordings = max(view.state.wordings, *frequencies.values())
+        return [relevance.weights(reading, frequencies, wordings) for reading in self._readings]
