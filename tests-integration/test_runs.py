@@ -317,7 +317,7 @@ async def test_a_secret_in_evidence_is_not_stored(mine):
         run.record_call("test", {"api_key": "k-77123"}, result="ok")
 
     [evidence] = (await mine.get(run.stored.id)).payload.outcome.evidence
-    assert evidence.detail == "ran with password=[REDACTED] as [REDACTED]"
+    assert evidence.detail == "ran with password=[redacted] as [redacted]"
 
 
 async def test_a_secret_in_an_imported_request_is_removed_from_the_calls(mine):

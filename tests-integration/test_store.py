@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from agentexperience.core import Authorization, Identity, Scope, UsageError
 from agentexperience.core.record.ids import experience_id
 from agentexperience.core.record.values import Status
-from tools.conformance.seeding import seed
+from tools.conformance._seeding import seed
 
 REQUEST = "the refund is stuck on a database lock"
 

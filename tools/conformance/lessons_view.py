@@ -12,8 +12,8 @@ from typing import Any
 from agentexperience.core import CONTRACT, Identity, LessonPage, Memory
 from agentexperience.core.record.codec import record_from_json
 from agentexperience.core.record.time import Instant
+from tools.conformance._seeding import scope_of, seed
 from tools.conformance.cases import Case, expect, load
-from tools.conformance.seeding import scope_of, seed
 
 
 def cases(folder: Path) -> Iterator[Case]:
