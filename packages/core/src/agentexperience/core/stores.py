@@ -8,8 +8,15 @@ from agentexperience.core.errors import MissingPackageError, UsageError
 from agentexperience.core.ports import Store
 
 _SQLITE = ("agentexperience.sqlite", "SqliteStore", None)
-_STORES: dict[str, tuple[str, str, str | None]] = {"sqlite": _SQLITE}
+_POSTGRES = ("agentexperience.postgres", "PostgresStore", "postgres")
+_STORES: dict[str, tuple[str, str, str | None]] = {
+    "sqlite": _SQLITE,
+    "postgresql": _POSTGRES,
+    "postgres": _POSTGRES,
+    "postgresql+asyncpg": _POSTGRES,
+}
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://")
+_KEYWORDS = re.compile(r"(?i)(?:^|[\s;])(?:host|dbname|password)\s*=|^\W*postgres(?:ql)?:")
 
 
 def store_for(target: str | os.PathLike[str], *, create: bool) -> Store:
@@ -17,6 +24,8 @@ def store_for(target: str | os.PathLike[str], *, create: bool) -> Store:
     url = os.fspath(target)
     if not url.strip():
         raise UsageError('the database is blank: give a file path, ":memory:" or a URL')
+    if _KEYWORDS.search(url) and not _SCHEME.match(url):  # Taken as a path, it would put a password in a name.
+        raise UsageError("give a PostgreSQL database as a URL: postgresql://user:password@host/name")
     scheme = match[1].lower() if (match := _SCHEME.match(url)) else "sqlite"
     if scheme not in _STORES:
         raise UsageError(f"no store serves {scheme}:// URLs: use a file path or one of {', '.join(_STORES)}")

@@ -1,0 +1,123 @@
+"""Connections: our own pool on each event loop, or the host's pool."""
+
+import asyncio
+import re
+import weakref
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias, TypeVar
+
+import asyncpg
+
+from agentexperience.core.errors import StoreError, UsageError
+from agentexperience.postgres.faults import DRIVER_FAULTS, LOST_CONNECTION, translated
+
+T = TypeVar("T")
+Connection: TypeAlias = Any
+"""An asyncpg connection, or a pool's proxy for one."""
+
+_CONNECT_SECONDS = 10.0
+_RELEASE_SECONDS = 5.0
+
+
+@dataclass(slots=True)
+class _PerLoop:
+    pool: Any = None
+    opening: asyncio.Lock = field(default_factory=asyncio.Lock)
+    keeper: Any = None
+
+
+class Database:
+    """Runs work on a pooled connection, and raises only `StoreError`."""
+
+    def __init__(self, target: Any, *, max_size: int = 10, **options: Any) -> None:
+        self._url = re.sub(r"^[^:]*:", "postgresql:", target.strip()) if isinstance(target, str) else None
+        self._hosts_pool = None if isinstance(target, str) else target
+        if self._url is None and not hasattr(target, "acquire"):
+            raise UsageError("a PostgreSQL store needs a URL or an asyncpg pool")
+        self._options = {"timeout": _CONNECT_SECONDS, **options}
+        self._max_size = max_size
+        self._loops: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, _PerLoop] = weakref.WeakKeyDictionary()
+
+    async def run(self, work: Callable[..., Awaitable[T]], /, *args: Any, repeatable: bool = True) -> T:
+        """Await `work(connection, *args)`. If it is `repeatable`, a connection found dead costs one retry."""
+        try:
+            pool = await self._pool()
+            for last in (not repeatable, True):
+                connection = await pool.acquire()
+                try:
+                    return await work(connection, *args)
+                except LOST_CONNECTION:
+                    if last:
+                        raise
+                    if self._url is not None:  # After a restart the other idle ones are dead too.
+                        await pool.expire_connections()
+                finally:
+                    await self._release(pool, connection)
+        except DRIVER_FAULTS as error:
+            raise translated(error) from None
+        raise AssertionError("unreachable")
+
+    async def close(self) -> None:
+        """Close this event loop's pool. The host's pool is left open."""
+        if (mine := self._loops.get(asyncio.get_running_loop())) and mine.keeper is not None:
+            await mine.keeper.aclose()
+
+    async def _release(self, pool: Any, connection: Connection) -> None:
+        try:
+            await pool.release(connection, timeout=_RELEASE_SECONDS)
+        except DRIVER_FAULTS:
+            pass  # The pool has dropped the connection, and the work's own outcome is what counts.
+
+    async def _pool(self) -> Any:
+        loop = asyncio.get_running_loop()
+        if self._url is None:
+            if getattr(self._hosts_pool, "_loop", loop) is not loop:
+                raise StoreError(
+                    "the pool that this store was given belongs to another event loop: "
+                    "make it in the loop that uses it, or give the store a URL"
+                )
+            return self._hosts_pool
+        mine = self._loops.get(loop) or self._loops.setdefault(loop, _PerLoop())
+        if mine.pool is None:
+            async with mine.opening:
+                if mine.pool is None:
+                    mine.keeper = self._keep(await self._open())
+                    mine.pool = await anext(mine.keeper)
+        return mine.pool
+
+    async def _keep(self, pool: Any) -> Any:
+        # A loop that shuts down closes its generators, so a pool ends with its loop even if nobody closes it.
+        loop = asyncio.get_running_loop()
+        try:
+            yield pool
+        finally:
+            self._loops.pop(loop, None)
+            try:
+                await asyncio.wait_for(pool.close(), _RELEASE_SECONDS)
+            except DRIVER_FAULTS:
+                pool.terminate()
+
+    async def _open(self) -> Any:
+        options = dict(self._options)
+        try:
+            probe = await asyncpg.connect(self._url, **options | {"statement_cache_size": 0})
+        except (ValueError, IndexError):  # Its message may quote the URL.
+            raise StoreError(
+                "the PostgreSQL URL cannot be read: write postgresql://user:password@host:port/name, "
+                "and percent-encode special characters in the password"
+            ) from None
+        try:
+            # A pooler makes up the process ID, and may give each transaction to another backend.
+            if await probe.fetchval("SELECT pg_backend_pid()") != probe.get_server_pid():
+                options.setdefault("statement_cache_size", 0)
+            await probe.close()
+        finally:
+            probe.terminate()
+        return await asyncpg.create_pool(
+            self._url, min_size=0, max_size=self._max_size, reset=_leave_as_it_is, **options
+        )
+
+
+async def _leave_as_it_is(_: Connection) -> None:
+    """We set nothing that outlasts a transaction, so a round trip to reset a connection would be wasted."""
