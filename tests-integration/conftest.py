@@ -1,14 +1,26 @@
 """A memory on each store, and shorthand for teaching it."""
 
+import os
+
 import pytest
 
 from agentexperience.core import Identity, Memory, Scope
 
+STORES = os.environ.get("AGENTEXPERIENCE_TEST_STORES", "sqlite,postgres").split(",")
 
-@pytest.fixture(params=["sqlite"])
-def url(tmp_path):
-    """An empty, migrated database."""
-    return str(tmp_path / "lessons.db")
+
+@pytest.fixture(params=STORES)
+def url(request, tmp_path):
+    """An empty, migrated database. PostgreSQL is used as the restricted role, under row-level security."""
+    fixture = request.getfixturevalue
+    match request.param:
+        case "sqlite":
+            return str(tmp_path / "lessons.db")
+        case "postgres":
+            return fixture("database").app_url
+        case "pgbouncer":
+            return fixture("pooler").through(fixture("database")).app_url
+    pytest.fail(f"AGENTEXPERIENCE_TEST_STORES takes sqlite, postgres and pgbouncer, not {request.param!r}")
 
 
 @pytest.fixture
