@@ -1,18 +1,34 @@
 import json
+from contextlib import nullcontext
 
 import pytest
 
 from tools.conformance.__main__ import implemented, main
 from tools.conformance.cases import expect
+from tools.testdb import UnavailableError
 
 
+@pytest.mark.postgres
 @pytest.mark.parametrize("family", implemented())
-def test_every_shared_case_passes(fixtures, family, capsys):
-    status = main([str(fixtures / "conformance"), family])
+def test_every_shared_case_passes(fixtures, family, capsys, request):
+    status = main(
+        [str(fixtures / "conformance"), family], lambda: nullcontext(request.getfixturevalue("postgres"))
+    )
 
     report = capsys.readouterr().out
     assert status == 0, report
     assert report.endswith(" passed, 0 failed, 0 skipped\n")
+
+
+def test_without_a_server_its_cases_are_skipped_with_the_reason(fixtures, capsys):
+    def no_server():
+        raise UnavailableError("no PostgreSQL was found")
+
+    assert main([str(fixtures / "conformance"), "search"], no_server) == 0
+
+    *skips, _, total = capsys.readouterr().out.splitlines()
+    assert total == f"0 passed, 0 failed, {len(skips)} skipped"
+    assert {line.partition(": ")[2] for line in skips} == {"no PostgreSQL was found"}
 
 
 def test_a_mismatch_fails_the_run_and_an_unknown_family_is_skipped(tmp_path, capsys):

@@ -2,8 +2,11 @@
 
 import asyncio
 import itertools
+import sqlite3
 import uuid
+from contextlib import closing
 
+import asyncpg
 import pytest
 from msgspec.structs import replace
 
@@ -13,6 +16,23 @@ from agentexperience.core.record.values import Status
 from tools.conformance._seeding import seed
 
 REQUEST = "the refund is stuck on a database lock"
+
+
+async def count_events(url, scope):
+    if not url.startswith("postgresql:"):
+        with closing(sqlite3.connect(url)) as connection:
+            return connection.execute("SELECT count(*) FROM lifecycle_events").fetchone()[0]
+    connection = await asyncpg.connect(url, statement_cache_size=0)
+    bounds = {"set": "on", "tenant": f"={scope.tenant}"}
+    try:
+        async with connection.transaction():
+            for name in ("set", *Scope.__struct_fields__):
+                await connection.execute(
+                    "SELECT set_config($1, $2, true)", f"agent_experience.auth_{name}", bounds.get(name, "")
+                )
+            return await connection.fetchval("SELECT count(*) FROM agent_experience.lifecycle_events")
+    finally:
+        await connection.close()
 
 
 async def test_a_record_is_read_back_by_its_id_or_its_text(mine, learn):
@@ -68,7 +88,7 @@ async def test_a_scope_outside_the_authorization_is_denied_everywhere(memory, mi
     assert await outsider.get(id) is None
 
 
-async def test_sixteen_tasks_finalizing_one_run_write_one_record(open_memory, identity):
+async def test_sixteen_tasks_finalizing_one_run_write_one_record_and_one_event(url, open_memory, identity):
     run_id = uuid.uuid4()
     workers = [open_memory().acting_as(identity) for _ in range(4)]
 
@@ -82,6 +102,7 @@ async def test_sixteen_tasks_finalizing_one_run_write_one_record(open_memory, id
     assert sorted(result.outcome for result in results) == ["AlreadyFinalized"] * 15 + ["Validated"]
     assert {(result.id, result.revision) for result in results} == {(results[0].id, 1)}
     assert [lesson.total_runs for lesson in (await workers[0].recall(REQUEST)).lessons] == [1]
+    assert await count_events(url, identity.scope) == 1
 
 
 async def test_finalizing_completes_a_record_that_was_left_as_a_candidate(memory, mine, identity, learn):

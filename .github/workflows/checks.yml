@@ -17,4 +17,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
+      - uses: mamba-org/setup-micromamba@v2
+      - name: Add the apt repository that has PostgreSQL 15
+        run: sudo /usr/share/postgresql-common/pgdg/apt.postgresql.org.sh -y
       - run: bash .ci/run

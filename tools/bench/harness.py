@@ -3,10 +3,12 @@
 import statistics
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from agentexperience.core import Identity, Memory, Scope
+from tools import testdb
 from tools.bench import corpus
 
 IDENTITY = Identity(principal="bench", scope=Scope("bench", "bench", "bench"))
@@ -18,6 +20,8 @@ class Filled:
     store: str
     size: int
     url: str
+    """On PostgreSQL, the restricted role's, under row-level security."""
+    postgres: testdb.Db | None = None
 
 
 @dataclass
@@ -26,6 +30,8 @@ class Bench:
     sizes: list[int]
     stores: list[str]
     repeat: int
+    cleanup: ExitStack
+    server: testdb.Server | None = None
     _filled: dict[tuple[str, int], Filled] = field(default_factory=dict)
 
     async def filled(self) -> AsyncIterator[Filled]:
@@ -33,11 +39,20 @@ class Bench:
         for store in self.stores:
             for size in self.sizes:
                 if (store, size) not in self._filled:
-                    url = str(self.scratch / f"{size}.db")
-                    async with Memory(url) as memory:
-                        await corpus.fill(memory.acting_as(IDENTITY), corpus.requests(size))
-                    self._filled[store, size] = Filled(store, size, url)
+                    self._filled[store, size] = await self._fill(store, size)
                 yield self._filled[store, size]
+
+    async def _fill(self, store: str, size: int) -> Filled:
+        database = None
+        if store == "postgres":
+            assert self.server
+            database = self.cleanup.enter_context(self.server.database())
+        url = database.app_url if database else str(self.scratch / f"{size}.db")
+        async with Memory(url) as memory:
+            await corpus.fill(memory.acting_as(IDENTITY), corpus.requests(size))
+        if database:
+            await testdb.execute(database.superuser_url, "VACUUM ANALYZE")
+        return Filled(store, size, url, database)
 
     async def time(
         self, name: str, where: Filled, call: Callable[[int], Awaitable[object]], repeat: int | None = None

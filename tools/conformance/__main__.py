@@ -7,9 +7,12 @@ import inspect
 import pkgutil
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 
+from tools import testdb
+from tools.conformance._stores import sharing
 from tools.conformance.cases import load
 
 
@@ -45,6 +48,9 @@ async def _run(folder: Path) -> Counter[str]:
             try:
                 if inspect.isawaitable(result := case.check()):
                     await result
+            except testdb.UnavailableError as error:
+                counts["skipped"] += 1
+                print(f"SKIPPED {folder.name}/{case.name}: {error}")
             except Exception as error:
                 fail(f"{folder.name}/{case.name}", error)
             else:
@@ -60,7 +66,10 @@ def _summary(counts: Counter[str]) -> str:
     return ", ".join(f"{counts[outcome]} {outcome}" for outcome in ("passed", "failed", "skipped"))
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def main(
+    arguments: Sequence[str] | None = None,
+    find_server: Callable[[], AbstractContextManager[testdb.Server]] = testdb.server,
+) -> int:
     parser = argparse.ArgumentParser(prog="conformance", description=__doc__)
     parser.add_argument("folder", metavar="DIR", type=Path, help="holds one folder per family")
     parser.add_argument("families", metavar="FAMILY", nargs="*", default=[], help="run only these")
@@ -75,10 +84,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         parser.error(f"{options.folder} holds none of the families {', '.join(implemented())}")
 
     total: Counter[str] = Counter()
-    for name in dict.fromkeys(options.families or held):
-        counts = asyncio.run(_run(held[name]))
-        print(f"{name}: {_summary(counts)}")
-        total += counts
+    with sharing(find_server):
+        for name in dict.fromkeys(options.families or held):
+            counts = asyncio.run(_run(held[name]))
+            print(f"{name}: {_summary(counts)}")
+            total += counts
     print(_summary(total))
     return 1 if total["failed"] else 0
 

@@ -1,52 +1,35 @@
 """The lessons listing, on a store seeded with the case's records."""
 
 import functools
-import sqlite3
 from collections.abc import Iterator
-from contextlib import closing
-from datetime import datetime
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from agentexperience.core import CONTRACT, Identity, LessonPage, Memory
 from agentexperience.core.record.codec import record_from_json
 from agentexperience.core.record.time import Instant
+from tools.conformance._injections import seed_injections
 from tools.conformance._seeding import scope_of, seed
+from tools.conformance._stores import Site, case_folders, on_stores
 from tools.conformance.cases import Case, expect, load
 
 
 def cases(folder: Path) -> Iterator[Case]:
-    for case in sorted(path for path in folder.iterdir() if path.is_dir()):
-        yield Case(case.name, functools.partial(_check, case))
+    for case in case_folders(folder):
+        yield on_stores(case.name, functools.partial(_check, case))
 
 
-async def _check(case: Path) -> None:
+async def _check(case: Path, site: Site) -> None:
     given, query = load(case / "seed.json"), load(case / "query.json")
     now = Instant.parse(query["now"]).to_datetime()
-    with TemporaryDirectory() as scratch:
-        path = Path(scratch, "case.db")
-        async with Memory(path, settings=CONTRACT, clock=lambda: now) as memory:
-            await memory.migrate()
-            await seed(memory, map(record_from_json, given["records"]))
-            _seed_injections(path, given["injections"])
-            mine = memory.acting_as(Identity(principal="conformance", scope=scope_of(query["scope"])))
-            page = await mine.lessons(
-                limit=query["limit"],
-                statuses=query["statuses"],
-                include_ineligible=query["includeIneligible"],
-            )
+    async with Memory(site.url, settings=CONTRACT, clock=lambda: now) as memory:
+        await seed(memory, map(record_from_json, given["records"]))
+        await seed_injections(site, given["injections"])
+        mine = memory.acting_as(Identity(principal="conformance", scope=scope_of(query["scope"])))
+        page = await mine.lessons(
+            limit=query["limit"], statuses=query["statuses"], include_ineligible=query["includeIneligible"]
+        )
     expect(_as_json(page), _with_canonical_instants(load(case / "expected.json")))
-
-
-def _seed_injections(path: Path, rows: list[dict[str, str]]) -> None:
-    with closing(sqlite3.connect(path)) as connection, connection:
-        for row in rows:
-            at = Instant.of(datetime.fromisoformat(row["last_injected_at"]))
-            connection.execute(
-                "INSERT INTO injections SELECT record, ?, ? FROM records WHERE experience_id = ?",
-                (at, int(row["injection_count"]), row["experience_id"]),
-            )
 
 
 def _as_json(page: LessonPage) -> dict[str, Any]:

@@ -43,7 +43,7 @@ def binaries() -> Path:
     """Return the folder of the newest PostgreSQL with pgvector, fetching one if need be, or else of any."""
     found = _installed()
     if not any(map(_has_pgvector, found)) and shutil.which("micromamba"):
-        return _from_conda_forge()
+        return from_conda_forge()
     if not found:
         raise UnavailableError(
             "no PostgreSQL was found: set AGENTEXPERIENCE_TEST_DSN to a superuser's URL, start Docker, "
@@ -71,7 +71,8 @@ def _major_version(folder: Path) -> int:
     return int(re.findall(r"\d+", _configured(folder, "--version"))[0])
 
 
-def _from_conda_forge() -> Path:
+def from_conda_forge() -> Path:
+    """Return the folder of conda-forge's PostgreSQL with pgvector, which is fetched once."""
     _CACHE.mkdir(parents=True, exist_ok=True)
     with (_CACHE / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # Test workers start together.

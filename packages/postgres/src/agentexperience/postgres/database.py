@@ -18,6 +18,7 @@ Connection: TypeAlias = Any
 
 _CONNECT_SECONDS = 10.0
 _RELEASE_SECONDS = 5.0
+_CLOSE_SECONDS = 1.0
 
 
 @dataclass(slots=True)
@@ -37,7 +38,9 @@ class Database:
             raise UsageError("a PostgreSQL store needs a URL or an asyncpg pool")
         self._options = {"timeout": _CONNECT_SECONDS, **options}
         self._max_size = max_size
-        self._loops: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, _PerLoop] = weakref.WeakKeyDictionary()
+        self._loops: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, _PerLoop] = (
+            weakref.WeakKeyDictionary()
+        )
 
     async def run(self, work: Callable[..., Awaitable[T]], /, *args: Any, repeatable: bool = True) -> T:
         """Await `work(connection, *args)`. If it is `repeatable`, a connection found dead costs one retry."""
@@ -94,7 +97,7 @@ class Database:
         finally:
             self._loops.pop(loop, None)
             try:
-                await asyncio.wait_for(pool.close(), _RELEASE_SECONDS)
+                await asyncio.wait_for(pool.close(), _CLOSE_SECONDS)
             except DRIVER_FAULTS:
                 pool.terminate()
 
