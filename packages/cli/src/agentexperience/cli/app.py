@@ -12,6 +12,7 @@ from agentexperience.cli.options import shared_options
 from agentexperience.cli.terminal import one_line
 
 COMMANDS = {
+    "copy": ("copy:command", "Copy a SQLite file's records to PostgreSQL."),
     "import": ("import_runs:command", "Learn from logged runs."),
     "lessons": ("lessons:command", "List the stored lessons, newest first."),
     "recall": ("recall:command", "Print the block that an agent would get for a request."),

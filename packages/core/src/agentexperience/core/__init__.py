@@ -5,6 +5,7 @@ from agentexperience.core.block.listing import LessonPage, LessonView
 from agentexperience.core.block.policy import BlockPolicy
 from agentexperience.core.capture.classifiers import error_labels, exit_code, http_status
 from agentexperience.core.capture.schemas import from_function, from_json_schema
+from agentexperience.core.copier import CopyReport, copy_records
 from agentexperience.core.errors import (
     ExperienceError,
     FormatError,
@@ -44,6 +45,7 @@ __all__ = [
     "BadEntry",
     "BlockPolicy",
     "CheckResult",
+    "CopyReport",
     "Decay",
     "Deny",
     "EligibilityPolicy",
@@ -83,6 +85,7 @@ __all__ = [
     "any_of",
     "approval",
     "check",
+    "copy_records",
     "error_labels",
     "evidence_from_tests",
     "evidence_from_workflow",

@@ -114,9 +114,13 @@ class Memory:
         identity.check_environment()
         return ScopedMemory(self._runtime, identity)
 
-    async def migrate(self) -> None:
-        """Bring the database's schema up to date. A SQLite file also does so by itself."""
-        await self.store.migrate()
+    async def migrate(self, **options: Any) -> list[str]:
+        """Bring the schema up to date, as a SQLite file does by itself, and name the scripts applied.
+
+        PostgreSQL takes `role`, `row_level_security`, `vectors`, `allow_erasure`, `allow_access_log_purge`
+        and `allow_sealing`.
+        """
+        return await self.store.migrate(**options)
 
     async def close(self) -> None:
         """Finish what is under way, then release the store's own connections."""

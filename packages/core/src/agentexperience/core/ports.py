@@ -5,18 +5,28 @@ query, does each call in one transaction, and raises only `StoreError`.
 """
 
 from collections.abc import Callable, Collection, Sequence
-from typing import Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias, runtime_checkable
 from uuid import UUID
 
 import msgspec
 
 from agentexperience.core.callbacks import MaybeAwaitable
 from agentexperience.core.identity import Authorization, Scope
-from agentexperience.core.record.index import CandidateQuery, Entry, Found, Injection, Noted, Postings
+from agentexperience.core.record.index import (
+    CandidateQuery,
+    ContractSearch,
+    Entry,
+    Found,
+    History,
+    Injection,
+    Noted,
+    Postings,
+)
 from agentexperience.core.record.listed import Listed
 from agentexperience.core.record.runs import CapturedRun, Evaluation
 from agentexperience.core.record.time import Instant
 from agentexperience.core.record.values import Record, Reflection, Status
+from agentexperience.core.text import is_blank
 
 
 class Access(msgspec.Struct, frozen=True):
@@ -24,6 +34,13 @@ class Access(msgspec.Struct, frozen=True):
 
     authorization: Authorization
     scope: Scope
+    transaction: Any = None
+    """The host's connection, if the work belongs in the transaction that is open on it."""
+
+    @property
+    def actor(self) -> str | None:
+        principal = self.authorization.principal
+        return None if is_blank(principal) else principal
 
     @property
     def permitted(self) -> bool:
@@ -49,11 +66,32 @@ class Records(Protocol):
 class Search(Protocol):
     """The wordings of a scope's eligible records each have a slot, and each term a bitmap of slots."""
 
-    async def postings(self, access: Access, terms: Sequence[str]) -> Postings:
-        """Read the terms' bitmaps and the index's state from one snapshot."""
+    async def postings(self, access: Access, terms: Sequence[str]) -> Postings | None:
+        """Read the terms' bitmaps and the index's state from one snapshot; None if there is no index."""
 
     async def candidates(self, access: Access, query: CandidateQuery) -> Found:
         """Read the best record of each wording, and the index's state, from one snapshot."""
+
+
+class ContractSearcher(Protocol):
+    """What a store that may have no index offers in its place."""
+
+    async def search_text(self, access: Access, query: ContractSearch) -> list[tuple[Record, float]]:
+        """Return the matching records, best first, each with its share of the terms."""
+
+
+@runtime_checkable
+class CopySource(Protocol):
+    async def scopes(self) -> list[Scope]: ...
+
+    async def archive(self, scope: Scope, after: Record | None, limit: int) -> tuple[list[Noted], History]:
+        """Return the next records, oldest first, with the rows beside them."""
+
+
+@runtime_checkable
+class CopyTarget(Protocol):
+    async def restore(self, access: Access, entries: Sequence[Entry], history: History) -> list[bool]:
+        """Do as `insert` does, and write the history of what was new in the same transaction."""
 
 
 class Injections(Protocol):
@@ -62,8 +100,8 @@ class Injections(Protocol):
 
 
 class Store(Records, Search, Injections, Protocol):
-    async def migrate(self) -> None:
-        """Bring the schema up to date."""
+    async def migrate(self, **options: Any) -> list[str]:
+        """Bring the schema up to date, and name the scripts that this applied."""
 
     async def close(self) -> None:
         """Release what the store opened itself."""

@@ -63,6 +63,7 @@ class Run:
         self._finished: FinishedRun | None = None
         self._drafted: Draft | None = None
         self._stage = Stage.LOAD
+        self._hosts_own = False
         self._conclusion: asyncio.Task[Finalization] | None = None
         self._bookkeeping: list[asyncio.Task[None]] = []
         self.recalled: Recalled | None = None
@@ -87,7 +88,8 @@ class Run:
     @property
     def stored(self) -> Finalization | None:
         """The committed record's `id` and `status`, or None if nothing is known to be stored."""
-        return self.finalization if self.finalization and self.finalization.id else None
+        known = self.finalization
+        return known if known and known.id and known.outcome is not FinalizeOutcome.AWAITING_COMMIT else None
 
     async def __aenter__(self) -> Self:
         await self.start()
@@ -186,6 +188,8 @@ class Run:
         error: BaseException | str | None = None,
     ) -> Finalization:
         """End the run, verify it and store its record. Calling it again retries one that failed."""
+        if self._hosts_own:  # Writing it again would store a run whose transaction was rolled back.
+            return self.finalization or Finalization(FinalizeOutcome.FAILED, Stage.CREATE_RECORD)
         if self._conclusion is None or (self._conclusion.done() and not self.stored and self._drafted):
             self._conclusion = self._runtime.tasks.spawn(self._conclude(ending, result, error))
         # The caller's cancellation must not cost the record.
@@ -270,15 +274,18 @@ async def finalize_again(run: Run) -> Finalization:
     """Retry a run that has ended."""
     if run._finished is None:
         return Finalization(FinalizeOutcome.RUN_NOT_FINISHED, Stage.LOAD)
+    run._hosts_own = False
     return await run.finish()
 
 
 async def finalize_together(runtime: Runtime, access: Access, runs: list[Run]) -> list[Finalization]:
     """End the runs and store them in one transaction, raising if the store fails."""
-    if any(run._access != access for run in runs):
+    if any(run._access != replace(access, transaction=None) for run in runs):
         raise UsageError("runs that are finalized together must come from the same acting_as()")
     drafts = [await run._draft() for run in runs]
     ready = [each for each in drafts if isinstance(each, Draft)]
+    for run in runs:
+        run._hosts_own = access.transaction is not None
     committed = iter(await commit(runtime, access, ready) if ready else ())
     outcomes = [next(committed) if isinstance(each, Draft) else each for each in drafts]
     for run, outcome in zip(runs, outcomes, strict=True):

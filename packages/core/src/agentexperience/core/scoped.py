@@ -104,9 +104,15 @@ class ScopedMemory:
         )
         return found
 
-    async def finalize(self, run: Run | UUID | str) -> Finalization:
-        """Retry a run that could not be stored, or learn by its ID whether it was."""
+    async def finalize(self, run: Run | UUID | str, *, transaction: object = None) -> Finalization:
+        """Retry a run that could not be stored, or learn by its ID whether it was.
+
+        Given an asyncpg connection as `transaction`, end the run and write it in the transaction open there.
+        """
         if isinstance(run, Run):
+            if transaction is not None:
+                access = Access(self._access.authorization, self._access.scope, transaction)
+                return (await finalize_together(self._runtime, access, [run]))[0]
             return await finalize_again(run)
         return await finalize_stored(self._runtime, self._access, as_id(run))
 

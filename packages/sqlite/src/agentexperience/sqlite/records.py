@@ -100,7 +100,7 @@ def _apply(connection: Connection, access: Access, scope: int, number: int, entr
             occurred_at=event.occurred_at,
             recorded_at=Instant.now().truncated(),
             applied_revision=event.expected_revision + 1,
-            actor=access.authorization.principal,
+            actor=access.actor,
         )
     if entry.record.status in ELIGIBLE:
         postings.post(connection, scope, number, entry)

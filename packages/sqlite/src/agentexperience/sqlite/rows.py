@@ -4,16 +4,14 @@ import functools
 from collections.abc import Sequence
 from sqlite3 import Connection
 from typing import Any
-from uuid import UUID
 
 import msgspec
 
 from agentexperience.core.identity import Scope
-from agentexperience.core.record.codec import decode_payload, from_json
+from agentexperience.core.record.codec import record_from_row
+from agentexperience.core.record.index import note_from
 from agentexperience.core.record.listed import Listed
-from agentexperience.core.record.note import Note
 from agentexperience.core.record.time import Instant
-from agentexperience.core.record.values import Record, Status
 from agentexperience.sqlite.statements import sql
 
 
@@ -35,22 +33,7 @@ def scope_number(connection: Connection, scope: Scope) -> int:
 
 
 def listed(row: Sequence[Any], scope: Scope) -> Listed:
-    id, run, task_id, status, confidence, supporting, contradictions, revision, created, updated = row[:10]
-    payload, note, injected_at, injections = row[10:]
-    record = Record(
-        id=UUID(id),
-        source_run_id=UUID(run),
-        scope=scope,
-        task_id=task_id,
-        status=Status(status),
-        confidence=confidence,
-        supporting=supporting,
-        contradictions=contradictions,
-        revision=revision,
-        created_at=Instant(created),
-        updated_at=Instant(updated),
-        payload=decode_payload(payload),
-    )
+    note, injected_at, injections = row[11:]
     return Listed(
-        record, note and from_json(note, Note), injected_at and Instant(injected_at), injections or 0
+        record_from_row(row, scope), note_from(note), injected_at and Instant(injected_at), injections or 0
     )

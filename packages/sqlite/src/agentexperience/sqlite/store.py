@@ -3,13 +3,24 @@
 import os
 import re
 from collections.abc import Collection, Sequence
+from typing import Any
 from uuid import UUID
 
+from agentexperience.core.errors import UsageError
+from agentexperience.core.identity import Scope
 from agentexperience.core.ports import Access
-from agentexperience.core.record.index import CandidateQuery, Entry, Found, Injection, Noted, Postings
+from agentexperience.core.record.index import (
+    CandidateQuery,
+    Entry,
+    Found,
+    History,
+    Injection,
+    Noted,
+    Postings,
+)
 from agentexperience.core.record.listed import Listed
-from agentexperience.core.record.values import Status
-from agentexperience.sqlite import postings, records
+from agentexperience.core.record.values import Record, Status
+from agentexperience.sqlite import archive, postings, records
 from agentexperience.sqlite.database import Database
 
 
@@ -20,13 +31,18 @@ class SqliteStore:
         plain = re.sub(r"(?i)^sqlite:///?", "", os.fspath(path))
         self.database = Database(plain or ":memory:", create=create)
 
-    async def migrate(self) -> None:
+    async def migrate(self, **options: Any) -> list[str]:
+        if asked := [name for name, value in options.items() if value and name != "vectors"]:
+            raise UsageError(f"{', '.join(asked)}: only a PostgreSQL database has roles and privileges")
         await self.database.read(lambda _: None)  # Opening a connection migrates.
+        return []
 
     async def close(self) -> None:
         await self.database.close()
 
     async def insert(self, access: Access, entries: Sequence[Entry]) -> list[bool]:
+        if access.transaction is not None:
+            raise UsageError("only the PostgreSQL store can write inside the host's transaction")
         return await self.database.write(records.insert, access, entries)
 
     async def promote(self, access: Access, entry: Entry) -> bool:
@@ -52,3 +68,9 @@ class SqliteStore:
     async def record_injection(self, access: Access, injection: Injection) -> bool:
         await self.database.write(records.count_injection, access.scope, injection)
         return True
+
+    async def scopes(self) -> list[Scope]:
+        return await self.database.read(archive.scopes)
+
+    async def archive(self, scope: Scope, after: Record | None, limit: int) -> tuple[list[Noted], History]:
+        return await self.database.read(archive.batch, scope, after, limit)

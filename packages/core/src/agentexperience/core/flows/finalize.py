@@ -26,6 +26,8 @@ from agentexperience.core.reflect.template import reflect
 class FinalizeOutcome(StrEnum):
     VALIDATED = "Validated"
     QUARANTINED = "Quarantined"
+    AWAITING_COMMIT = "AwaitingCommit"
+    """Written inside the host's transaction, and stored only if the host commits."""
     ALREADY_FINALIZED = "AlreadyFinalized"
     NO_VERDICT = "NoVerdict"
     STORAGE_DENIED = "StorageDenied"
@@ -47,7 +49,7 @@ class Stage(StrEnum):
 
 
 class Finalization(msgspec.Struct, frozen=True):
-    """What became of a run. `id` and `status` are set only once its record is committed."""
+    """What became of a run. `id` and `status` are set only once its record is written."""
 
     outcome: FinalizeOutcome
     stage: Stage
@@ -122,7 +124,9 @@ async def commit(runtime: Runtime, access: Access, drafts: Sequence[Draft]) -> l
         else:
             reason = "this run's record was erased, and its ID cannot be used again"
             results.append(Finalization(FinalizeOutcome.FAILED, Stage.CREATE_RECORD, reason=reason))
-    return results
+    if access.transaction is None:
+        return results
+    return [replace(each, outcome=FinalizeOutcome.AWAITING_COMMIT) if each.id else each for each in results]
 
 
 async def finalize_stored(runtime: Runtime, access: Access, run_id: UUID) -> Finalization:

@@ -1,16 +1,23 @@
 """The text channel: from a request's terms to scored candidates."""
 
+from collections import Counter
 from collections.abc import Collection
+from typing import cast
 from uuid import UUID
 
 from agentexperience.core.flows.runtime import Runtime
-from agentexperience.core.ports import Access
+from agentexperience.core.ports import Access, ContractSearcher
 from agentexperience.core.recall import relevance
 from agentexperience.core.recall.bitmaps import assemble, nearest
 from agentexperience.core.recall.cache import View
+from agentexperience.core.recall.indexing import candidates_of
 from agentexperience.core.recall.selection import Scored
 from agentexperience.core.recall.terms import asked_readings
-from agentexperience.core.record.index import SIZE_TERMS, Candidate, CandidateQuery
+from agentexperience.core.record.index import SIZE_TERMS, Candidate, CandidateQuery, ContractSearch
+from agentexperience.core.text import abridge, storable
+
+_CONTRACT_TEXT, _CONTRACT_ROWS = 4096, 200
+_ASSUMED_SIZE = 1000
 
 
 class TextSearch:
@@ -18,6 +25,7 @@ class TextSearch:
 
     def __init__(self, runtime: Runtime, access: Access, text: str) -> None:
         self._runtime, self._access = runtime, access
+        self._text = text
         self._readings = asked_readings(text)
         self._terms = {*SIZE_TERMS, *(term for reading in self._readings for term in reading)}
         self._candidates: dict[tuple[int, UUID], Candidate] = {}
@@ -32,6 +40,8 @@ class TextSearch:
         view = runtime.bitmaps.view(access.scope, self._terms)
         for _ in range(2):  # Again if the view was too old. A fresh one serves, whatever has changed since.
             view = await self._complete(view)
+            if view is None:
+                return await self._find_without_index(limit)
             weights = self._weights(view)
             near = [nearest(asked, view.bitmaps, limit) for asked in weights]
             since, slots = view.state.slots, [slot for each in near for slot in each.slots]
@@ -54,17 +64,35 @@ class TextSearch:
                 self.unseen = max(self.unseen, each.unseen if skip_lessons else weakest)
         return relevance.combined(readings)
 
-    async def _complete(self, view: View | None) -> View:
+    async def _complete(self, view: View | None) -> View | None:
         """Read the bitmaps that `view` lacks."""
         missing = [term for term in self._terms if view is None or term not in view.bitmaps]
         if view is not None and not missing:
             return view
         postings = await self._runtime.store.postings(self._access, missing)
+        if postings is None:
+            return None
         bitmaps = assemble(missing, postings)
         self._runtime.bitmaps.keep(self._access.scope, postings.state, bitmaps)
         if view is None:
             return View(postings.state, bitmaps)
         return View(view.state, view.bitmaps | bitmaps)
+
+    async def _find_without_index(self, limit: int) -> list[Scored]:
+        """Score what the contract's search finds. Each term's weight comes from those records alone."""
+        settings = self._runtime.settings
+        query = ContractSearch(
+            text=abridge(storable(self._text), _CONTRACT_TEXT),
+            min_confidence=settings.eligibility.min_confidence,
+            limit=min(2 * limit, _CONTRACT_ROWS),
+            exclude_model_authored=settings.eligibility.exclude_model_authored,
+            minimum_matched_terms=1 if min(map(len, self._readings)) < 4 else 2,
+        )
+        rows = await cast(ContractSearcher, self._runtime.store).search_text(self._access, query)
+        candidates = candidates_of([record for record, _ in rows], settings.block)
+        frequencies = Counter(term for each in candidates for term in each.terms.split(" "))
+        weights = (relevance.weights(terms, frequencies, _ASSUMED_SIZE) for terms in self._readings)
+        return relevance.combined([relevance.overlaps(asked, candidates) for asked in weights])
 
     def _weights(self, view: View) -> list[dict[str, float]]:
         frequencies = {term: view.bitmaps[term].bit_count() for reading in self._readings for term in reading}

@@ -1,13 +1,15 @@
 """Deciding under which wordings and which lesson a record is filed."""
 
 import hashlib
+from collections import Counter
+from collections.abc import Sequence
 
 import msgspec
 
 from agentexperience.core.block.note import note_of
 from agentexperience.core.block.policy import BlockPolicy
 from agentexperience.core.recall.terms import stored_readings
-from agentexperience.core.record.index import Entry, Wording
+from agentexperience.core.record.index import Candidate, Entry, Wording
 from agentexperience.core.record.note import Note
 from agentexperience.core.record.values import MODEL_KEY, LifecycleEvent, Record
 
@@ -35,6 +37,31 @@ def entry_for(
             Wording(_digest(kind + " ".join(sorted(terms)).encode()), terms) for terms in readings
         ),
     )
+
+
+def candidates_of(records: Sequence[Record], policy: BlockPolicy) -> list[Candidate]:
+    """Describe whole records as an index would, counting a lesson's runs among these alone."""
+    entries = [entry_for(record, None, (), policy) for record in records]
+    runs = Counter(entry.lesson for entry in entries)
+    return [
+        Candidate(
+            slot=0,
+            id=record.id,
+            terms=" ".join(wording.terms),
+            lesson=entry.lesson,
+            has_fix=entry.has_fix,
+            status=record.status,
+            confidence=record.confidence,
+            created_at=record.created_at,
+            updated_at=record.updated_at,
+            model_authored=record.model_authored,
+            metadata_json=msgspec.json.encode(record.payload.environment.metadata).decode(),
+            verified_runs=runs[entry.lesson],
+            failed_runs=0,
+        )
+        for record, entry in zip(records, entries, strict=True)
+        for wording in entry.wordings
+    ]
 
 
 def _digest(data: bytes) -> bytes:

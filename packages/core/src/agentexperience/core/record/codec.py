@@ -1,6 +1,7 @@
 """The one way in and out of JSON: exact when writing, and tolerant of what a database respells."""
 
 import re
+from collections.abc import Sequence
 from typing import Any, Literal, TypeVar
 from uuid import UUID
 
@@ -216,3 +217,21 @@ def record_from_json(document: object) -> Record:
         )
     except _READ_FAULTS as error:
         raise _fault("read a record", error) from None
+
+
+def record_from_row(row: Sequence[Any], scope: Scope) -> Record:
+    """Read the eleven columns that a store's statements begin with. Instants come as ticks."""
+    return Record(
+        id=UUID(str(row[0])),
+        source_run_id=UUID(str(row[1])),
+        scope=scope,
+        task_id=row[2],
+        status=convert(row[3], Status),
+        confidence=row[4],
+        supporting=row[5],
+        contradictions=row[6],
+        revision=row[7],
+        created_at=Instant(row[8]),
+        updated_at=Instant(row[9]),
+        payload=decode_payload(row[10]),
+    )

@@ -1,10 +1,12 @@
 """What a store keeps about a record so that it can be found, and what a search gives back."""
 
 from collections.abc import Sequence
+from typing import Any, TypeAlias
 from uuid import UUID
 
 import msgspec
 
+from agentexperience.core.record.codec import from_json
 from agentexperience.core.record.note import Note
 from agentexperience.core.record.time import Instant
 from agentexperience.core.record.values import LifecycleEvent, Record, Status
@@ -45,6 +47,10 @@ class Noted(msgspec.Struct, frozen=True):
 
     record: Record
     note: Note | None
+
+
+def note_from(column: bytes | str | None) -> Note | None:
+    return None if column is None else from_json(column, Note)
 
 
 class Candidate(msgspec.Struct, frozen=True, array_like=True):
@@ -96,9 +102,24 @@ class CandidateQuery(msgspec.Struct, frozen=True, kw_only=True):
     """Wordings from this slot on are returned too, up to `CATCH_UP` slots of them."""
 
 
-class Found(msgspec.Struct, frozen=True):
+class Found(msgspec.Struct, frozen=True, array_like=True):
     state: IndexState = IndexState()
     candidates: Sequence[Candidate] = ()
+
+
+class ContractSearch(msgspec.Struct, frozen=True, kw_only=True):
+    """The arguments of the contract's own text search."""
+
+    text: str
+    statuses: tuple[str, ...] = (Status.VALIDATED, Status.REINFORCED)
+    min_confidence: float = 0.5
+    limit: int = 51
+    exclude_model_authored: bool = False
+    minimum_matched_terms: int = 3
+
+
+History: TypeAlias = dict[str, list[dict[str, Any]]]
+"""The rows that stand beside some records, by the name of their table in PostgreSQL."""
 
 
 class Injection(msgspec.Struct, frozen=True):

@@ -1,0 +1,76 @@
+"""What a database holds and this role may use, and the statements that fit it."""
+
+import functools
+import re
+
+import msgspec
+
+from agentexperience.core.errors import StoreError
+from agentexperience.core.identity import Scope
+from agentexperience.postgres.database import Connection
+from agentexperience.postgres.statements import scripts, sql
+
+_RECORDS = "agent_experience.experience_records"
+_JOURNAL = "agent_experience_python.migrations"
+_NOTES = "agent_experience_python.notes"
+_FRAGMENT = re.compile(r"@(\w+)@")
+
+
+class Catalog(msgspec.Struct, frozen=True, cache_hash=True):
+    tables: frozenset[str]
+    """Those that this role may read, by qualified name."""
+    search_function: bool
+
+    @property
+    def own(self) -> bool:
+        """Whether our schema is here. Without it, the contract's tables serve alone."""
+        return _NOTES in self.tables
+
+    @property
+    def tracked(self) -> bool:
+        return "agent_experience.experience_injections" in self.tables
+
+    def statement(self, name: str, scope: Scope) -> str:
+        return _expanded(name, self, scope.team is None, scope.agent is None, scope.user is None)
+
+
+async def read_catalog(connection: Connection) -> Catalog:
+    """Raise if the database cannot be used as it stands."""
+    present, usable, search_function = await connection.fetchrow(sql.catalog)
+    if _RECORDS not in present:
+        raise StoreError(
+            "the PostgreSQL database has no AgentExperience schema: run `agentexperience migrate`"
+        )
+    if _RECORDS not in usable:
+        raise StoreError(
+            "this role may not read the records: run `agentexperience migrate --role ROLE` as the owner"
+        )
+    if _JOURNAL in usable:
+        applied = {name for (name,) in await connection.fetch(sql.applied_scripts)}
+        check_versions(applied)
+    return Catalog(frozenset(usable), search_function)
+
+
+def check_versions(applied: set[str]) -> None:
+    folders = ("contract", "own")
+    known = {f"{folder}/{name}" for folder in folders for name in scripts(f"migrations/{folder}")}
+    if applied - known:
+        raise StoreError("the database was migrated by a newer AgentExperience: upgrade this one")
+    ours = {name.partition("/")[0] for name in applied} | {"own"}
+    if any(name.partition("/")[0] in ours and not name.endswith("_vectors.sql") for name in known - applied):
+        raise StoreError(
+            "the database's schema is older than this AgentExperience: run `agentexperience migrate`"
+        )
+
+
+@functools.lru_cache(maxsize=4096)
+def _expanded(name: str, catalog: Catalog, *unset: bool) -> str:
+    if name == "in_scope":  # `IS NOT DISTINCT FROM` is never an index condition.
+        columns = zip(Scope.__struct_fields__, (False, False, False, *unset), strict=True)
+        return " AND ".join(
+            f"r.{field}_id " + ("IS NULL" if null else f"= ($1::text[])[{place}]")
+            for place, (field, null) in enumerate(columns, 1)
+        )
+    if hasattr(sql, f"{name}_absent") and not getattr(catalog, name.partition("_")[0]):
+        name += "_absent"
+    return _FRAGMENT.sub(lambda match: _expanded(match[1], catalog, *unset), getattr(sql, name))

@@ -1,0 +1,50 @@
+"""Reading our text index, and the contract's search where that is absent."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from agentexperience.core.record.codec import record_from_row
+from agentexperience.core.record.index import (
+    CATCH_UP,
+    CandidateQuery,
+    ContractSearch,
+    Found,
+    IndexState,
+    Postings,
+)
+from agentexperience.core.record.values import Record
+from agentexperience.postgres.session import Session
+
+_FOUND = msgspec.json.Decoder(Found)
+
+
+async def postings(session: Session, terms: Sequence[str]) -> Postings | None:
+    if not session.catalog.own:
+        return None
+    [(epoch, slots, wordings, *columns)] = await session.fetch("read_postings", terms)
+    if epoch is None:
+        return Postings()
+    return Postings(
+        IndexState(epoch, slots, wordings), list(zip(*(each or () for each in columns), strict=True))
+    )
+
+
+async def candidates(session: Session, query: CandidateQuery) -> Found:
+    [(found,)] = await session.fetch(
+        "read_candidates", query.slots, query.skip_lessons, query.since, CATCH_UP
+    )
+    return _FOUND.decode(found) if found else Found()
+
+
+async def search_text(session: Session, query: ContractSearch) -> list[tuple[Record, float]]:
+    rows = await session.fetch(
+        "search_by_function" if session.catalog.search_function else "search_by_query",
+        query.text,
+        query.statuses,
+        query.min_confidence,
+        query.limit,
+        query.exclude_model_authored,
+        query.minimum_matched_terms,
+    )
+    return [(record_from_row(row, session.access.scope), row[-1]) for row in rows]

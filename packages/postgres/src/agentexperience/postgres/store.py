@@ -1,0 +1,79 @@
+"""Core's store, on PostgreSQL."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+from uuid import UUID
+
+from agentexperience.core.ports import Access
+from agentexperience.core.record.index import (
+    CandidateQuery,
+    ContractSearch,
+    Entry,
+    Found,
+    History,
+    Injection,
+    Noted,
+    Postings,
+)
+from agentexperience.core.record.listed import Listed
+from agentexperience.core.record.values import Record, Status
+from agentexperience.postgres import doctor, migrations, records, restore, search
+from agentexperience.postgres.database import Database
+from agentexperience.postgres.session import Sessions
+
+
+class PostgresStore:
+    """`target` is a URL or the host's asyncpg pool, which is never closed.
+
+    With a URL, `options` go to `asyncpg.create_pool`. `create` is ignored: only `migrate` runs DDL.
+    """
+
+    def __init__(self, target: Any, *, create: bool = False, **options: Any) -> None:
+        self.database = Database(target, **options)
+        self._sessions = Sessions(self.database)
+
+    async def migrate(self, **options: Any) -> list[str]:
+        """Apply the scripts that are missing, and return their names."""
+        try:
+            return await migrations.migrate(self.database, **options)
+        finally:
+            self._sessions.forget()
+
+    async def migration_sql(self, **options: Any) -> str:
+        """Return what `migrate` would run, for an administrator."""
+        return await migrations.migration_sql(self.database, **options)
+
+    async def diagnose(self) -> doctor.Diagnosis:
+        return await doctor.diagnose(self.database)
+
+    async def close(self) -> None:
+        await self.database.close()
+
+    async def insert(self, access: Access, entries: Sequence[Entry]) -> list[bool]:
+        return await self._sessions.run(access, records.insert, entries)
+
+    async def promote(self, access: Access, entry: Entry) -> bool:
+        return await self._sessions.run(access, records.promote, entry)
+
+    async def get(self, access: Access, ids: Sequence[UUID]) -> dict[UUID, Noted]:
+        return await self._sessions.run(access, records.get, ids)
+
+    async def page(
+        self, access: Access, *, statuses: Collection[Status], limit: int, only: UUID | None = None
+    ) -> tuple[list[Listed], bool]:
+        return await self._sessions.run(access, records.page, statuses, limit, only)
+
+    async def postings(self, access: Access, terms: Sequence[str]) -> Postings | None:
+        return await self._sessions.run(access, search.postings, terms)
+
+    async def candidates(self, access: Access, query: CandidateQuery) -> Found:
+        return await self._sessions.run(access, search.candidates, query)
+
+    async def search_text(self, access: Access, query: ContractSearch) -> list[tuple[Record, float]]:
+        return await self._sessions.run(access, search.search_text, query)
+
+    async def record_injection(self, access: Access, injection: Injection) -> bool:
+        return await self._sessions.run_once(access, records.count_injection, injection)
+
+    async def restore(self, access: Access, entries: Sequence[Entry], history: History) -> list[bool]:
+        return await self._sessions.run(access, restore.restore, entries, history)

@@ -1,0 +1,195 @@
+"""Living beside the host's own work, and beside the other libraries."""
+
+from contextlib import asynccontextmanager
+
+import asyncpg
+import pytest
+
+from agentexperience.core import Identity, Memory, Scope, StoreError, UsageError, copy_records
+from agentexperience.postgres.statements import scripts
+
+IDENTITY = Identity(principal="svc", scope=Scope("acme", "support", "refunds"))
+RIVAL = Identity(principal="svc", scope=Scope("rival", "support", "refunds"))
+REQUEST = "the refund is stuck on a database lock"
+
+
+@asynccontextmanager
+async def connected(url):
+    connection = await asyncpg.connect(url)
+    try:
+        yield connection
+    finally:
+        await connection.close()
+
+
+def fixed(mine, task=REQUEST):
+    run = mine.run("triage", task=task, recall=False)
+    run.record_call("unlock", {"force": True}, error="exit 3")
+    run.record_call("unlock", {"force": False}, result="ok")
+    run.verdict(True)
+    return run
+
+
+async def recalled(mine, task=REQUEST):
+    found = await mine.recall(task)
+    assert found.outcome == "Completed", found.reason
+    return [lesson.id for lesson in found.lessons]
+
+
+@pytest.fixture
+async def memory(database):
+    async with Memory(database.app_url) as memory:
+        yield memory
+
+
+@pytest.fixture
+def mine(memory):
+    return memory.acting_as(IDENTITY)
+
+
+@pytest.fixture
+async def dotnet(empty_database):
+    """The contract's schema and the .NET journal, with nothing of ours."""
+    async with connected(empty_database.owner_url) as owner:
+        for name, script in scripts("migrations/contract").items():
+            if not name.endswith("_vectors.sql"):
+                await owner.execute(script)
+        await owner.execute("CREATE TABLE agent_experience.schema_versions (scriptname varchar(255))")
+        await owner.execute(
+            f"""GRANT USAGE ON SCHEMA agent_experience TO {empty_database.role};
+            GRANT SELECT, INSERT ON agent_experience.experience_records, agent_experience.lifecycle_events
+               TO {empty_database.role}"""
+        )
+    return empty_database
+
+
+@pytest.mark.parametrize("commit", [True, False])
+async def test_a_record_in_the_hosts_transaction_shares_its_fate(database, mine, commit):
+    async with connected(database.app_url) as host:
+        await host.execute("BEGIN")
+        async with fixed(mine) as run:
+            written = await mine.finalize(run, transaction=host)
+        assert (written.outcome, run.stored, await recalled(mine)) == ("AwaitingCommit", None, [])
+        # The open transaction holds up no other writer of the scope.
+        assert (await fixed(mine, "rotate the certificate").finish()).outcome == "Validated"
+        await host.execute("COMMIT" if commit else "ROLLBACK")
+
+    assert await recalled(mine) == [written.id] * commit
+    assert (await mine.finalize(run.id)).outcome == ("AlreadyFinalized" if commit else "RunNotFound")
+
+
+async def test_our_failure_leaves_the_hosts_transaction_usable(database, mine):
+    async with connected(database.app_url) as host:
+        with pytest.raises(UsageError, match="in a transaction"):
+            await mine.finalize(fixed(mine), transaction=host)
+        async with host.transaction(readonly=True):
+            with pytest.raises(StoreError, match="read-only"):
+                await mine.finalize(fixed(mine), transaction=host)
+            assert await host.fetchval("SELECT 1") == 1
+
+
+async def test_a_repeatable_read_host_commits_though_another_wrote_meanwhile(database, mine):
+    await fixed(mine, "first").finish()
+    async with connected(database.app_url) as host, host.transaction(isolation="repeatable_read"):
+        written = await mine.finalize(fixed(mine), transaction=host)
+        await fixed(mine, "second").finish()
+    await fixed(mine, "third").finish()
+
+    assert await recalled(mine) == [written.id]
+
+
+async def test_no_table_of_ours_shows_another_tenants_row(database, memory):
+    await fixed(memory.acting_as(RIVAL)).finish()
+    listing = "SELECT tablename, rowsecurity FROM pg_tables WHERE schemaname = 'agent_experience_python'"
+    async with connected(database.app_url) as app:
+        tables = {name: secured for name, secured in await app.fetch(listing) if name != "migrations"}
+
+        async def rows_seen_as(tenant):
+            for bound in ("application", "project", "team", "agent", "user"):
+                await app.execute(f"SET agent_experience.auth_{bound} = ''")
+            await app.execute(
+                f"SET agent_experience.auth_set = 'on'; SET agent_experience.auth_tenant = '={tenant}'"
+            )
+            seen = {name for name in tables if await app.fetch(f"SELECT FROM agent_experience_python.{name}")}
+            call = "SELECT agent_experience_python.read_candidates($1, '{0}', '{}', 0, 9)"
+            return seen, await app.fetchval(call, RIVAL.scope.fields) is not None
+
+        assert all(tables.values())
+        assert await rows_seen_as("acme") == (set(), False)
+        seen, found = await rows_seen_as("rival")
+        assert found and seen >= {"notes", "scopes", "lessons", "wordings", "copies", "postings"}
+
+
+@pytest.mark.parametrize("may_call_the_search", [True, False])
+async def test_learning_and_recall_need_nothing_of_ours_in_the_database(dotnet, may_call_the_search):
+    if may_call_the_search:
+        async with connected(dotnet.owner_url) as owner:
+            await owner.execute(
+                f"GRANT EXECUTE ON FUNCTION agent_experience.search_experience_text TO {dotnet.role}"
+            )
+    async with Memory(dotnet.app_url) as memory:
+        mine = memory.acting_as(IDENTITY)
+        id = (await fixed(mine).finish()).id
+        await fixed(memory.acting_as(RIVAL)).finish()
+
+        assert await recalled(mine, "refunds stuck; the database's lock \\ & 'again") == [id]
+        assert "Fix: unlock(force=false)" in (await mine.recall(REQUEST)).block
+        assert await recalled(mine, "which database should I learn for a job in sales?") == []
+        assert not (await mine.lessons()).injections_tracked
+
+
+async def test_records_from_before_our_schema_are_found_and_folded_after_it(dotnet):
+    async with Memory(dotnet.app_url) as memory:
+        ids = [(await fixed(memory.acting_as(IDENTITY), f"{REQUEST} {n}").finish()).id for n in range(3)]
+    async with Memory(dotnet.owner_url) as owner:
+        await owner.migrate(role=dotnet.role)
+
+    async with Memory(dotnet.app_url) as memory:
+        [lesson] = (await memory.acting_as(IDENTITY).recall(REQUEST)).lessons
+
+    assert (lesson.id, lesson.total_runs, lesson.components[0].value) == (ids[-1], 3, pytest.approx(1))
+
+
+async def test_another_librarys_erasure_takes_our_rows_too(database, mine):
+    older, newer = [(await fixed(mine).finish()).id for _ in range(2)]
+    purge = "SELECT agent_experience.purge_experience_record($1, $2, $3, $4, $5, $6, $7, NULL, now())"
+    async with connected(database.owner_url) as owner:
+        assert await recalled(mine) == [newer]
+        await owner.execute(purge, newer, *IDENTITY.scope.fields)
+        assert await recalled(mine) == [older]
+        await owner.execute(purge, older, *IDENTITY.scope.fields)
+
+        assert await recalled(mine) == []
+        for table in ("notes", "wordings", "copies", "postings"):
+            assert not await owner.fetch(f"SELECT FROM agent_experience_python.{table}"), table
+
+
+async def test_a_database_that_is_unmigrated_or_newer_says_what_to_do(empty_database, database):
+    async with connected(database.owner_url) as owner:
+        await owner.execute(
+            "INSERT INTO agent_experience_python.migrations VALUES ('own/9999_future.sql', now())"
+        )
+
+    for url, advice in ((empty_database.app_url, "agentexperience migrate"), (database.app_url, "upgrade")):
+        async with Memory(url) as memory:
+            with pytest.raises(StoreError, match=advice):
+                await memory.acting_as(IDENTITY).lessons()
+
+
+async def test_a_copy_from_sqlite_keeps_records_lessons_and_history(database, memory, tmp_path):
+    async with Memory(tmp_path / "lessons.db") as source:
+        mine = source.acting_as(IDENTITY)
+        await mine.finalize_all([fixed(mine, f"{REQUEST} {n}") for n in range(205)])
+        await fixed(source.acting_as(RIVAL)).finish()
+        async with mine.run("triage", task=REQUEST) as run:
+            pass
+
+        first, again = await copy_records(source, memory), await copy_records(source, memory)
+
+        assert (first.scopes, first.copied, again.copied, again.already_there) == (2, 206, 0, 206)
+        copy = memory.acting_as(IDENTITY)
+        assert (await copy.lessons(limit=500)).items == (await mine.lessons(limit=500)).items
+        assert (await copy.recall(REQUEST)).block == run.block != ""
+    async with connected(database.owner_url) as owner:
+        actors = await owner.fetch("SELECT actor, count(*) FROM agent_experience.lifecycle_events GROUP BY 1")
+    assert list(map(tuple, actors)) == [("svc", 206)]

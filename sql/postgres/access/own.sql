@@ -1,0 +1,5 @@
+-- The application role reads our tables under their policies, and writes only what no trigger keeps.
+GRANT USAGE ON SCHEMA agent_experience_python TO @role@;
+GRANT SELECT ON ALL TABLES IN SCHEMA agent_experience_python TO @role@;
+GRANT INSERT ON agent_experience_python.notes TO @role@;
+GRANT EXECUTE ON FUNCTION agent_experience_python.read_postings, agent_experience_python.read_candidates TO @role@;

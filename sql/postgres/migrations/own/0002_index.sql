@@ -1,0 +1,127 @@
+-- The text index, and reading it. Only its triggers write it, holding the scope's row.
+
+CREATE TABLE agent_experience_python.scopes (
+    number bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    scope text[] NOT NULL UNIQUE,
+    epoch bigint NOT NULL DEFAULT uuid_hash_extended(gen_random_uuid(), 0),
+    slots integer NOT NULL DEFAULT 0,
+    wordings integer NOT NULL DEFAULT 0
+) WITH (fillfactor = 50);
+
+-- How the runs with one set of steps ended.
+CREATE TABLE agent_experience_python.lessons (
+    number bigint,
+    lesson bigint,
+    verified integer NOT NULL,
+    failed integer NOT NULL,
+    PRIMARY KEY (number, lesson)
+) WITH (fillfactor = 80);
+
+-- Eligible records that repeat each other share one wording, which holds the standing of the best of them.
+CREATE TABLE agent_experience_python.wordings (
+    number bigint,
+    slot integer,
+    key text COLLATE "C" NOT NULL,
+    terms text NOT NULL,
+    lesson bigint NOT NULL,
+    has_fix boolean NOT NULL,
+    model_authored boolean NOT NULL,
+    metadata text NOT NULL,
+    head uuid NOT NULL,
+    status text NOT NULL,
+    confidence double precision NOT NULL,
+    created_at timestamptz NOT NULL,
+    updated_at timestamptz NOT NULL,
+    PRIMARY KEY (number, slot),
+    UNIQUE (key, number)
+) WITH (fillfactor = 90);
+
+CREATE TABLE agent_experience_python.copies (
+    experience_id uuid,
+    number bigint,
+    slot integer,
+    status text NOT NULL,
+    confidence double precision NOT NULL,
+    created_at timestamptz NOT NULL,
+    updated_at timestamptz NOT NULL,
+    PRIMARY KEY (experience_id, number, slot)
+);
+CREATE INDEX copies_by_standing ON agent_experience_python.copies (number, slot, confidence, updated_at);
+
+-- Bit n of a block says whether the wording in slot 8192 * block + n holds the term.
+CREATE TABLE agent_experience_python.postings (
+    number bigint,
+    term text COLLATE "C",
+    block integer,
+    bits bytea NOT NULL,
+    PRIMARY KEY (number, term, block)
+) WITH (fillfactor = 60);
+
+-- Changes that a repeatable-read transaction could not file. The scope's next write files them.
+CREATE TABLE agent_experience_python.backlog (
+    scope text[] NOT NULL,
+    experience_id uuid NOT NULL,
+    is_new boolean NOT NULL
+);
+
+ALTER TABLE agent_experience_python.scopes ENABLE ROW LEVEL SECURITY;
+ALTER TABLE agent_experience_python.backlog ENABLE ROW LEVEL SECURITY;
+CREATE POLICY inside ON agent_experience_python.scopes USING (agent_experience_python.inside(scope));
+CREATE POLICY inside ON agent_experience_python.backlog USING (agent_experience_python.inside(scope));
+
+DO $$
+DECLARE
+    name text;
+BEGIN
+    FOREACH name IN ARRAY ARRAY['lessons', 'wordings', 'copies', 'postings'] LOOP
+        EXECUTE format('ALTER TABLE agent_experience_python.%I ENABLE ROW LEVEL SECURITY', name);
+        EXECUTE format(
+            'CREATE POLICY inside ON agent_experience_python.%I'
+            ' USING (number IN (SELECT number FROM agent_experience_python.scopes))', name);
+    END LOOP;
+END $$;
+
+-- These two check the bounds once, where a policy would check each row.
+CREATE FUNCTION agent_experience_python.read_postings(
+    p_scope text[], p_terms text[],
+    OUT epoch bigint, OUT slots integer, OUT wordings integer,
+    OUT terms text[], OUT blocks integer[], OUT bitmaps bytea[]
+)
+LANGUAGE plpgsql STABLE SECURITY DEFINER
+SET search_path = agent_experience_python, pg_temp SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
+AS $$
+BEGIN
+    SELECT s.epoch, s.slots, s.wordings, found.* INTO epoch, slots, wordings, terms, blocks, bitmaps
+      FROM scopes s,
+           LATERAL (SELECT array_agg(p.term), array_agg(p.block), array_agg(p.bits)
+                      FROM unnest(p_terms) asked,
+                           LATERAL (SELECT * FROM postings WHERE number = s.number AND term = asked OFFSET 0) p) found
+     WHERE s.scope = p_scope AND inside(p_scope);
+END $$;
+
+CREATE FUNCTION agent_experience_python.read_candidates(
+    p_scope text[], p_slots integer[], p_skip bigint[], p_since integer, p_catch_up integer
+) RETURNS text
+LANGUAGE plpgsql STABLE SECURITY DEFINER
+SET search_path = agent_experience_python, pg_temp SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
+SET extra_float_digits = 1
+AS $$
+BEGIN
+    RETURN (
+        SELECT json_build_array(ARRAY[s.epoch, s.slots, s.wordings], ARRAY(
+            SELECT json_build_array(
+                       w.slot, w.head, w.terms, w.lesson, w.has_fix, w.status, w.confidence,
+                       (extract(epoch FROM w.created_at) * 10000000)::bigint,
+                       (extract(epoch FROM w.updated_at) * 10000000)::bigint,
+                       w.model_authored, w.metadata, l.verified, l.failed)
+              FROM (SELECT unnest(p_slots)
+                     UNION ALL
+                    SELECT generate_series(p_since, least(s.slots, p_since + p_catch_up) - 1)) wanted (slot),
+                   LATERAL (SELECT * FROM wordings WHERE number = s.number AND slot = wanted.slot OFFSET 0) w,
+                   LATERAL (SELECT * FROM lessons WHERE number = s.number AND lesson = w.lesson OFFSET 0) l
+             WHERE w.slot >= p_since OR w.lesson <> ALL (p_skip)))
+          FROM scopes s
+         WHERE s.scope = p_scope AND inside(p_scope));
+END $$;
+
+REVOKE EXECUTE ON FUNCTION agent_experience_python.read_postings, agent_experience_python.read_candidates FROM PUBLIC;

@@ -1,0 +1,194 @@
+-- Triggers that keep the index in step with the records, whichever library writes or erases them.
+
+CREATE FUNCTION agent_experience_python.with_bit(bits bytea, place integer, value integer) RETURNS bytea
+LANGUAGE sql IMMUTABLE
+RETURN rtrim(
+    set_bit(bits || decode(repeat('00', place / 8 + 1 - length(bits)), 'hex'), place, value), '\x00'::bytea);
+
+-- Sets or clears a wording's bit under each of its terms, and under '#n' for each set bit n of their number.
+CREATE FUNCTION agent_experience_python.post(p_number bigint, p_slot integer, p_terms text[], p_value integer)
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    p_terms := p_terms || ARRAY(
+        SELECT '#' || place FROM generate_series(0, 9) place WHERE least(cardinality(p_terms), 1023) >> place & 1 = 1);
+    INSERT INTO postings AS p
+    SELECT p_number, term, p_slot / 8192, with_bit('', p_slot % 8192, p_value) FROM unnest(p_terms) term
+    ON CONFLICT (number, term, block) DO UPDATE SET bits = with_bit(p.bits, p_slot % 8192, p_value);
+    IF p_value = 0 THEN
+        DELETE FROM postings WHERE number = p_number AND term = ANY (p_terms) AND block = p_slot / 8192 AND bits = '';
+    END IF;
+END $$;
+
+-- The row in `notes` for a record that came without one, from PostgreSQL's own lexemes.
+CREATE FUNCTION agent_experience_python.derived_note(p_id uuid) RETURNS agent_experience_python.notes
+LANGUAGE plpgsql AS $$
+DECLARE
+    r record;
+    n notes;
+    v_terms text[];
+BEGIN
+    SELECT * INTO r FROM agent_experience.experience_records WHERE experience_id = p_id;
+    n.experience_id := p_id;
+    n.scope := ARRAY[r.tenant_id, r.application_id, r.project_id, r.team_id, r.agent_id, r.user_id];
+    n.verdict := r.payload -> 'outcome' ->> 'status';
+    n.metadata := coalesce(jsonb_path_query_first(r.payload, '$.environment.metadata ? (@.type() == "object")'), '{}');
+    SELECT hashtextextended(
+               CASE r.payload_version WHEN 1 THEN r.task_id ELSE p_id::text END || coalesce(string_agg(
+                   concat(call -> 'toolName', call ->> 'error' IS NULL,
+                          jsonb_path_query_array(call, 'strict $.arguments.* ? (@.type() == "boolean")', '{}', true)),
+                   '' ORDER BY place), ''), 0),
+           coalesce(bool_or(fixed), false)
+      INTO n.lesson, n.has_fix
+      FROM (SELECT call, place,
+                   call ->> 'error' IS NULL AND bool_or(call ->> 'error' IS NOT NULL)
+                       OVER (PARTITION BY call -> 'toolName' ORDER BY place) AS fixed
+              FROM jsonb_path_query(r.payload, '$.attempts[*].toolCalls[*]') WITH ORDINALITY calls (call, place)) calls;
+    v_terms := ARRAY(
+        SELECT term
+          FROM unnest(tsvector_to_array(coalesce(r.search_vector_sealed, to_tsvector('english', regexp_replace(
+                   left(coalesce(nullif(btrim(r.payload ->> 'taskSummary'), ''), r.task_id), 4096),
+                   '[[:punct:]]+', ' ', 'g'))))) term
+         WHERE length(term) BETWEEN 2 AND 40 AND term !~ '\s' AND (term !~ '\d' OR term ~ '^[a-z]{1,4}\d{1,2}[a-z]?$'));
+    n.wordings := CASE WHEN v_terms = '{}' OR r.payload_version <> 1 THEN '[]' ELSE jsonb_build_array(jsonb_build_object(
+        'terms', v_terms,
+        'key', encode(substr(sha256(convert_to(
+                   concat(n.lesson, n.metadata, r.reflection_model_authored, v_terms), 'UTF8')), 1, 16), 'base64')))
+    END;
+    RETURN n;
+END $$;
+
+CREATE FUNCTION agent_experience_python.tally(p_number bigint, n agent_experience_python.notes, p_change integer)
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO lessons AS l
+    VALUES (p_number, n.lesson, CASE n.verdict WHEN 'Verified' THEN p_change ELSE 0 END,
+            CASE n.verdict WHEN 'Failed' THEN p_change ELSE 0 END)
+    ON CONFLICT (number, lesson) DO UPDATE
+       SET verified = l.verified + excluded.verified, failed = l.failed + excluded.failed;
+END $$;
+
+-- Brings the index up to date with one record, as it stands now.
+CREATE FUNCTION agent_experience_python.file(p_number bigint, p_id uuid, p_is_new boolean)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    r record;
+    n notes;
+    w record;
+    v_slot integer;
+    v_left integer[] := '{}';
+    v_terms text;
+BEGIN
+    SELECT status, reuse_confidence, created_at, updated_at, deleted_at, payload_version,
+           reflection_model_authored IS NOT FALSE AS model_authored
+      INTO r FROM agent_experience.experience_records WHERE experience_id = p_id;
+    SELECT * INTO n FROM notes WHERE experience_id = p_id;
+    IF p_is_new AND r.deleted_at IS NULL THEN
+        IF n.experience_id IS NULL THEN
+            n := derived_note(p_id);
+            INSERT INTO notes VALUES (n.*);
+        END IF;
+        PERFORM tally(p_number, n, 1);
+    END IF;
+    IF NOT p_is_new OR r.deleted_at IS NOT NULL THEN
+        WITH gone AS (DELETE FROM copies WHERE experience_id = p_id AND number = p_number RETURNING slot)
+        SELECT coalesce(array_agg(slot), '{}') INTO v_left FROM gone;
+    END IF;
+
+    IF r.deleted_at IS NOT NULL THEN
+        DELETE FROM notes WHERE experience_id = p_id;
+        IF FOUND AND NOT p_is_new THEN
+            PERFORM tally(p_number, n, -1);
+        END IF;
+    ELSIF r.status IN ('Validated', 'Reinforced') AND r.payload_version = 1 THEN
+        FOR w IN SELECT * FROM jsonb_to_recordset(n.wordings) AS given (key text, terms text[]) LOOP
+            SELECT slot INTO v_slot FROM wordings WHERE key = w.key AND number = p_number;
+            IF FOUND THEN
+                v_left := v_left || v_slot;
+            ELSE
+                UPDATE scopes SET slots = slots + 1, wordings = wordings + 1
+                 WHERE number = p_number RETURNING slots - 1 INTO v_slot;
+                INSERT INTO wordings
+                VALUES (p_number, v_slot, w.key, array_to_string(w.terms, ' '), n.lesson, n.has_fix, r.model_authored,
+                        n.metadata, p_id, r.status, r.reuse_confidence, r.created_at, r.updated_at);
+                PERFORM post(p_number, v_slot, w.terms, 1);
+            END IF;
+            INSERT INTO copies VALUES (p_id, p_number, v_slot, r.status, r.reuse_confidence, r.created_at, r.updated_at)
+            ON CONFLICT DO NOTHING;
+        END LOOP;
+    END IF;
+
+    -- The most trusted copy stands for a wording, and among equals the most recent. With no copy it goes.
+    FOREACH v_slot IN ARRAY v_left LOOP
+        UPDATE wordings
+           SET head = c.experience_id, status = c.status, confidence = c.confidence,
+               created_at = c.created_at, updated_at = c.updated_at
+          FROM (SELECT * FROM copies WHERE number = p_number AND slot = v_slot
+                 ORDER BY confidence DESC, updated_at DESC LIMIT 1) c
+         WHERE wordings.number = p_number AND wordings.slot = v_slot;
+        IF NOT FOUND THEN
+            DELETE FROM wordings WHERE number = p_number AND slot = v_slot RETURNING terms INTO v_terms;
+            PERFORM post(p_number, v_slot, string_to_array(v_terms, ' '), 0);
+            UPDATE scopes SET wordings = wordings - 1, epoch = DEFAULT WHERE number = p_number;
+        END IF;
+    END LOOP;
+END $$;
+
+CREATE FUNCTION agent_experience_python.file_in_scope(p_scope text[], p_id uuid, p_is_new boolean)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    v_number bigint;
+    waiting record;
+BEGIN
+    SELECT number INTO v_number FROM scopes WHERE scope = p_scope FOR NO KEY UPDATE;
+    IF NOT FOUND THEN
+        INSERT INTO scopes (scope) VALUES (p_scope)
+        ON CONFLICT (scope) DO UPDATE SET slots = scopes.slots RETURNING number INTO v_number;
+    END IF;
+    FOR waiting IN DELETE FROM backlog WHERE scope = p_scope RETURNING experience_id, is_new LOOP
+        PERFORM file(v_number, waiting.experience_id, waiting.is_new);
+    END LOOP;
+    PERFORM file(v_number, p_id, p_is_new);
+END $$;
+
+CREATE FUNCTION agent_experience_python.on_record_change() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER
+SET search_path = agent_experience_python, pg_temp SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
+AS $$
+DECLARE
+    v_scope text[] := ARRAY[NEW.tenant_id, NEW.application_id, NEW.project_id, NEW.team_id, NEW.agent_id, NEW.user_id];
+BEGIN
+    -- An erasure must take effect whole or not at all.
+    IF current_setting('transaction_isolation') = 'read committed' OR NEW.deleted_at IS NOT NULL THEN
+        PERFORM file_in_scope(v_scope, NEW.experience_id, TG_OP = 'INSERT');
+        RETURN NULL;
+    END IF;
+    BEGIN
+        PERFORM file_in_scope(v_scope, NEW.experience_id, TG_OP = 'INSERT');
+    EXCEPTION WHEN serialization_failure THEN  -- The host's own work must not be lost over our index.
+        INSERT INTO backlog VALUES (v_scope, NEW.experience_id, TG_OP = 'INSERT');
+    END;
+    RETURN NULL;
+END $$;
+
+CREATE INDEX backlog_by_scope ON agent_experience_python.backlog (scope);
+
+REVOKE EXECUTE ON FUNCTION
+    agent_experience_python.post, agent_experience_python.derived_note, agent_experience_python.tally,
+    agent_experience_python.file, agent_experience_python.file_in_scope, agent_experience_python.on_record_change
+FROM PUBLIC;
+
+-- Deferred to the commit, so that a long transaction of the host's does not hold the scope's row.
+CREATE CONSTRAINT TRIGGER py_file_record AFTER INSERT OR UPDATE ON agent_experience.experience_records
+DEFERRABLE INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION agent_experience_python.on_record_change();
+
+DO $$
+DECLARE
+    v_path text := current_setting('search_path');
+BEGIN
+    PERFORM set_config('search_path', 'agent_experience_python, pg_temp', true);
+    PERFORM set_config('enable_seqscan', 'off', true);
+    PERFORM file_in_scope(
+                ARRAY[tenant_id, application_id, project_id, team_id, agent_id, user_id], experience_id, true)
+       FROM (SELECT * FROM agent_experience.experience_records WHERE deleted_at IS NULL ORDER BY created_at) oldest_first;
+    PERFORM set_config('search_path', v_path, true);
+END $$;
