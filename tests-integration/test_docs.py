@@ -31,8 +31,10 @@ def run_page(page, monkeypatch):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: str(page.relative_to(ROOT))
 )
-def test_a_page_runs_from_top_to_bottom(page, tmp_path, monkeypatch, caplog):
+def test_a_page_runs_from_top_to_bottom(page, tmp_path, monkeypatch, caplog, request):
     monkeypatch.chdir(tmp_path)
+    if any("APP_URL" in block for block in blocks(page, "python")):
+        monkeypatch.setenv("APP_URL", request.getfixturevalue("database").app_url)
 
     run_page(page, monkeypatch)
 

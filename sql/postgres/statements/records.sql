@@ -41,7 +41,7 @@ SELECT event_id, id, @scope_values@, prior_status, current_status, reason, produ
 )
 
 -- name: own_insert_notes_absent
-/* no notes */
+, notes AS (SELECT)
 
 -- name: promote_record
 WITH new AS (
