@@ -1,0 +1,1 @@
+GRANT EXECUTE ON FUNCTION agent_experience.purge_grant_access TO @role@;
