@@ -24,7 +24,7 @@ CREATE FUNCTION agent_experience_python.derived_note(p_id uuid) RETURNS agent_ex
 LANGUAGE plpgsql AS $$
 DECLARE
     r record;
-    n notes;
+    n agent_experience_python.notes;
     v_terms text[];
 BEGIN
     SELECT * INTO r FROM agent_experience.experience_records WHERE experience_id = p_id;
@@ -72,7 +72,7 @@ CREATE FUNCTION agent_experience_python.file(p_number bigint, p_id uuid, p_is_ne
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     r record;
-    n notes;
+    n agent_experience_python.notes;
     w record;
     v_slot integer;
     v_left integer[] := '{}';
