@@ -13,8 +13,10 @@ from agentexperience.cli.terminal import one_line
 
 COMMANDS = {
     "copy": ("copy:command", "Copy a SQLite file's records to PostgreSQL."),
+    "doctor": ("doctor:command", "Check the database, and say how to fix each problem."),
     "import": ("import_runs:command", "Learn from logged runs."),
     "lessons": ("lessons:command", "List the stored lessons, newest first."),
+    "migrate": ("migrate:command", "Create the schema, or bring it up to date."),
     "recall": ("recall:command", "Print the block that an agent would get for a request."),
     "show": ("show:command", "Print one record and its lesson."),
 }
