@@ -1,5 +1,6 @@
 """Running named statements for one caller, under that caller's bounds."""
 
+import contextlib
 import functools
 import time
 from collections.abc import Awaitable, Callable
@@ -36,8 +37,10 @@ class Session:
         return rows
 
     def transaction(self) -> Any:
-        """Begin a transaction, or within the host's a savepoint."""
-        return self.connection.transaction(isolation=None if self.access.transaction else "read_committed")
+        """Begin a transaction, unless the work is in the host's already."""
+        if self.access.transaction is not None:
+            return contextlib.nullcontext()
+        return self.connection.transaction(isolation="read_committed")
 
 
 class Sessions:
@@ -94,8 +97,15 @@ async def _in_hosts_transaction(connection: Connection, work: Callable[[Connecti
     try:
         if not hasattr(connection, "is_in_transaction") or not connection.is_in_transaction():
             raise UsageError("transaction= needs an asyncpg connection that is in a transaction")
-        async with connection.transaction():  # A savepoint, so that our failure is not the host's.
-            return await work(connection)
+        # Our failure must not be the host's. `transaction()` refuses one that was begun with plain SQL.
+        await connection.execute("SAVEPOINT agentexperience")
+        try:
+            result = await work(connection)
+        except BaseException:
+            await connection.execute("ROLLBACK TO agentexperience; RELEASE agentexperience")
+            raise
+        await connection.execute("RELEASE agentexperience")
+        return result
     except DRIVER_FAULTS as error:
         raise translated(error) from None
 
