@@ -135,6 +135,7 @@ async def test_a_refused_authorization_never_connects(wire, database, identity):
         ("postgresql://{user}:hunter2@{server}/{name}", "user or password"),
         ("postgresql://{user}:hunter2@{closed}/{name}", "cannot be reached"),
         ("postgresql://{user}:hunter2@127.0.0.1:port/{name}", "URL"),
+        ("postgresql://{user}:hunter2@127.0.0.1:99999/{name}", "URL"),
         ("postgresql://127.0.0.1:hunter2/x@{server}/{name}", "URL"),
         ("postgresql://{user}:[hunter2@{server}/{name}", "URL"),
         ("postgresql://{user}@{server}/{name}?password=hunter2&sslmode=hunter2", "URL"),

@@ -4,6 +4,7 @@ import asyncio
 import re
 import weakref
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeVar
 
@@ -67,10 +68,9 @@ class Database:
             await mine.keeper.aclose()
 
     async def _release(self, pool: Any, connection: Connection) -> None:
-        try:
+        # On a fault the pool drops the connection, and the work's own outcome is what counts.
+        with suppress(*DRIVER_FAULTS):
             await pool.release(connection, timeout=_RELEASE_SECONDS)
-        except DRIVER_FAULTS:
-            pass  # The pool has dropped the connection, and the work's own outcome is what counts.
 
     async def _pool(self) -> Any:
         loop = asyncio.get_running_loop()
@@ -103,9 +103,10 @@ class Database:
 
     async def _open(self) -> Any:
         options = dict(self._options)
+        uncached: dict[str, Any] = options | {"statement_cache_size": 0}
         try:
-            probe = await asyncpg.connect(self._url, **options | {"statement_cache_size": 0})
-        except (ValueError, IndexError):  # Its message may quote the URL.
+            probe = await asyncpg.connect(self._url, **uncached)
+        except (ValueError, IndexError, OverflowError):  # Its message may quote the URL.
             raise StoreError(
                 "the PostgreSQL URL cannot be read: write postgresql://user:password@host:port/name, "
                 "and percent-encode special characters in the password"
