@@ -9,7 +9,7 @@ LOST_CONNECTION = (
     asyncpg.PostgresConnectionError,
     asyncpg.AdminShutdownError,
     asyncpg.CrashShutdownError,
-    asyncpg.InternalClientError,  # The driver has read the server's farewell, but not yet the end of the stream.
+    asyncpg.InternalClientError,  # The driver has read the server's farewell, and not yet the EOF.
     ConnectionError,
 )
 
