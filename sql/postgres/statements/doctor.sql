@@ -29,6 +29,13 @@ SELECT n.nspname || '.' || c.relname AS name, c.relrowsecurity AS secured
 -- $1 to $4 are the kind, object, privilege and column of each one wanted. An absent object is passed over.
 WITH wanted (kind, target, privilege, field) AS (
     SELECT * FROM unnest($1::text[], $2::text[], $3::text[], $4::text[])
+), on_tables AS MATERIALIZED (  -- Or a column could be looked for in a table that the join rejects.
+    SELECT c.oid, n.nspname || '.' || c.relname AS target, w.privilege, w.field
+      FROM wanted w
+      JOIN (pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace)
+        ON c.relkind IN ('r', 'v')
+       AND (w.kind = 'TABLE' AND n.nspname || '.' || c.relname = w.target
+            OR w.kind = 'ALL TABLES IN SCHEMA' AND n.nspname = w.target)
 )
 SELECT w.privilege, w.target
   FROM wanted w JOIN pg_namespace n ON w.kind = 'SCHEMA' AND n.nspname = w.target
@@ -40,13 +47,9 @@ SELECT w.privilege, w.target
     ON w.kind = 'FUNCTION' AND n.nspname || '.' || p.proname = w.target
  WHERE NOT has_function_privilege(p.oid, 'EXECUTE')
 UNION
-SELECT w.privilege, n.nspname || '.' || c.relname
-  FROM wanted w
-  JOIN (pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace)
-    ON c.relkind IN ('r', 'v')
-   AND (w.kind = 'TABLE' AND n.nspname || '.' || c.relname = w.target
-        OR w.kind = 'ALL TABLES IN SCHEMA' AND n.nspname = w.target)
- WHERE CASE WHEN w.field = '' THEN NOT has_table_privilege(c.oid, w.privilege)
-            ELSE NOT has_column_privilege(c.oid, w.field, w.privilege)
+SELECT privilege, target
+  FROM on_tables
+ WHERE CASE WHEN field = '' THEN NOT has_table_privilege(oid, privilege)
+            ELSE NOT has_column_privilege(oid, field, privilege)
        END
  ORDER BY 2, 1;
