@@ -1,11 +1,15 @@
 """Living beside the host's own work, and beside the other libraries."""
 
+import asyncio
+import json
+import random
 from contextlib import asynccontextmanager
 
 import asyncpg
 import pytest
 
 from agentexperience.core import Identity, Memory, Scope, StoreError, UsageError, copy_records
+from agentexperience.postgres import PostgresStore
 from agentexperience.postgres.statements import scripts
 
 IDENTITY = Identity(principal="svc", scope=Scope("acme", "support", "refunds"))
@@ -160,7 +164,7 @@ async def test_another_librarys_erasure_takes_our_rows_too(database, mine):
         await owner.execute(purge, older, *IDENTITY.scope.fields)
 
         assert await recalled(mine) == []
-        for table in ("notes", "wordings", "copies", "postings"):
+        for table in ("notes", "lessons", "wordings", "copies", "postings"):
             assert not await owner.fetch(f"SELECT FROM agent_experience_python.{table}"), table
 
 
@@ -193,3 +197,140 @@ async def test_a_copy_from_sqlite_keeps_records_lessons_and_history(database, me
     async with connected(database.owner_url) as owner:
         actors = await owner.fetch("SELECT actor, count(*) FROM agent_experience.lifecycle_events GROUP BY 1")
     assert list(map(tuple, actors)) == [("svc", 206)]
+
+
+PURGE = """SELECT agent_experience.purge_experience_record(
+    $1, 'acme', 'support', 'refunds', NULL, NULL, NULL, NULL, now())"""
+
+
+async def foreign(owner, payload, *, user=None, at="now"):
+    """Insert as another library does, with no note."""
+    return await owner.fetchval(
+        """INSERT INTO agent_experience.experience_records (
+               experience_id, source_run_id, tenant_id, application_id, project_id, user_id, task_id, status,
+               reuse_confidence, supporting_validations, contradictions, revision, created_at, updated_at,
+               payload_version, payload)
+           VALUES (gen_random_uuid(), gen_random_uuid(), 'acme', 'support', 'refunds', $2, 'triage',
+                   'Validated', 0.6, 1, 0, 1, $3::text::timestamptz, $3::text::timestamptz, 1, $1)
+           RETURNING experience_id""",
+        json.dumps(payload),
+        user,
+        at,
+    )
+
+
+async def test_odd_foreign_rows_fail_neither_their_writer_nor_the_scopes_readers(database, mine, caplog):
+    good = (await fixed(mine).finish()).id
+    asked = {"taskSummary": REQUEST}
+    odd = [
+        None,
+        7,
+        "text",
+        [[]],
+        {"taskSummary": "x" * 9000},
+        {"taskSummary": {}, "attempts": 1, "outcome": []},
+    ]
+    odd += [asked | {"attempts": [{"toolCalls": [1, None, [], {"arguments": 2}]}]}]
+    odd += [asked | {"environment": {"metadata": each}} for each in ({"region": 1}, [], [{"a": None}])]
+    async with connected(database.owner_url) as owner:
+        ids = [await foreign(owner, each) for each in odd] + [await foreign(owner, asked, at="infinity")]
+
+        found = await mine.recall(REQUEST, prefer={"region": "eu"}, limit=8)
+        assert [lesson.id for lesson in found.lessons] == [good], found.reason
+        assert [item.id for item in (await mine.lessons()).items] == [good]
+        assert str(ids[0]) in caplog.text and REQUEST not in caplog.text
+        for id in ids:
+            await owner.execute(PURGE, id)
+
+
+async def test_a_very_long_scope_field_does_not_fail_another_librarys_write(dotnet):
+    async with Memory(dotnet.owner_url) as memory, connected(dotnet.owner_url) as owner:
+        await owner.execute("DROP INDEX IF EXISTS agent_experience.ix_py_records_scope")  # .NET has none.
+        await memory.migrate()
+        for _ in range(2):
+            await foreign(owner, {"taskSummary": REQUEST}, user=random.Random(1).randbytes(5000).hex())
+        assert await owner.fetchval("SELECT array_agg(wordings) FROM agent_experience_python.scopes") == [1]
+
+
+async def test_sealing_leaves_nothing_readable_in_our_tables(database, mine):
+    id = (await fixed(mine).finish()).id
+    async with connected(database.owner_url) as owner:
+        seal = "SELECT agent_experience.seal_experience_record($1, $2, $3, $4, $5, $6, $7, 1, $8)"
+        assert (
+            await owner.fetchval(seal, id, *IDENTITY.scope.fields, '{"sealed": "aexp-sealed:v1:AA"}')
+            == "Sealed"
+        )
+        for table in ("notes", "wordings", "postings"):
+            kept = str(await owner.fetch(f"SELECT t::text FROM agent_experience_python.{table} t"))
+            assert "unlock" not in kept and "stuck" not in kept
+
+
+async def test_transactions_that_take_two_scopes_in_opposite_orders_both_commit(database):
+    async with connected(database.owner_url) as one, connected(database.owner_url) as two:
+        for connection, user in ((one, "a"), (two, "b")):
+            await connection.execute("BEGIN; SET CONSTRAINTS ALL IMMEDIATE")
+            await foreign(connection, {"taskSummary": REQUEST}, user=user)
+
+        async def finish(connection, user):
+            await foreign(connection, {"taskSummary": REQUEST}, user=user)
+            await connection.execute("COMMIT")
+
+        await asyncio.gather(finish(one, "b"), finish(two, "a"))
+        for user in "ab":
+            await foreign(one, {"taskSummary": REQUEST}, user=user)
+        assert await one.fetchval("SELECT array_agg(records) FROM agent_experience_python.lessons") == [3, 3]
+
+
+async def test_racing_writers_and_erasers_leave_the_tally_and_bits_right(database, mine):
+    async def churn():
+        async with connected(database.owner_url) as owner:
+            for _ in range(4):
+                await owner.execute(PURGE, (await fixed(mine).finish()).id)
+                async with owner.transaction():
+                    await owner.execute(PURGE, await foreign(owner, {"taskSummary": REQUEST}))
+                await recalled(mine)
+        await fixed(mine).finish()
+
+    await asyncio.gather(*(churn() for _ in range(4)))
+
+    assert [lesson.total_runs for lesson in (await mine.recall(REQUEST)).lessons] == [4]
+
+
+@pytest.mark.parametrize("analyzed", [False, True])
+async def test_plans_made_for_a_tiny_scope_read_few_rows_of_a_large_one(database, analyzed):
+    def task(n):
+        return " ".join("".join(random.Random(n * 3 + k).choices("bcdfghklmnp", k=7)) for k in range(3))
+
+    async def use(n):
+        assert await recalled(mine, task(0)) and (await fixed(mine, task(n)).finish()).id
+        if (
+            not analyzed
+        ):  # Else an injection's foreign key and policy keep their plans until the next ANALYZE.
+            async with mine.run("triage", task=task(0)) as run:
+                run.verdict(True)
+
+    async def rows_read():
+        await pool.execute("SELECT pg_stat_force_next_flush()")
+        counts = "SELECT relname, seq_tup_read + coalesce(idx_tup_fetch, 0) FROM pg_stat_user_tables"
+        return dict(await pool.fetch(counts))
+
+    async with (
+        asyncpg.create_pool(database.app_url, min_size=1, max_size=1) as pool,
+        Memory(PostgresStore(pool)) as memory,
+        connected(database.owner_url) as owner,
+    ):
+        mine = memory.acting_as(IDENTITY)
+        await fixed(mine, task(0)).finish()
+        if analyzed:
+            await owner.execute("ANALYZE")
+        for n in range(1, 9):
+            await use(n)
+        await mine.finalize_all([fixed(mine, task(n)) for n in range(10, 410)])
+        async with pool.acquire() as connection:
+            await connection.reload_schema_state()  # The driver's statements expire; functions' plans do not.
+        await use(500)
+        before = await rows_read()
+        await use(501)
+        read = {name: count - before[name] for name, count in (await rows_read()).items()}
+
+    assert read["experience_records"] and {name: n for name, n in read.items() if n > 200} == {}

@@ -28,9 +28,12 @@ tenant_id, application_id, project_id, team_id, agent_id, user_id
 ARRAY[r.tenant_id, r.application_id, r.project_id, r.team_id, r.agent_id, r.user_id] = $1::text[]
 
 -- name: record_columns
+-- The table takes instants, such as infinity, that no library can hold.
 r.experience_id, r.source_run_id, r.task_id, r.status, r.reuse_confidence, r.supporting_validations,
-r.contradictions, r.revision, (extract(epoch FROM r.created_at) * 10000000)::bigint,
-(extract(epoch FROM r.updated_at) * 10000000)::bigint, r.payload::text
+r.contradictions, r.revision,
+(extract(epoch FROM least(greatest(r.created_at, '0001-01-01Z'), '9999-12-31 23:59:59.999999Z')) * 10000000)::bigint,
+(extract(epoch FROM least(greatest(r.updated_at, '0001-01-01Z'), '9999-12-31 23:59:59.999999Z')) * 10000000)::bigint,
+r.payload::text
 
 -- name: readable
 r.deleted_at IS NULL AND r.payload_version = 1

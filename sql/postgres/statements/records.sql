@@ -88,9 +88,10 @@ SELECT @record_columns@, @own_note@, @tracked_injections@
 -- The lock makes an erasure either wait for this row, or be seen.
 INSERT INTO agent_experience.experience_injections AS i (experience_id, @scope_columns@, last_injected_at, injection_count)
 SELECT experience_id, @scope_columns@, least($4::timestamptz, clock_timestamp()), 1
-  FROM agent_experience.experience_records r
- WHERE @declared@ AND experience_id = ANY ((SELECT $3::uuid[])::uuid[]) AND @same_scope@ AND deleted_at IS NULL
- ORDER BY experience_id FOR KEY SHARE
+  FROM (SELECT DISTINCT id FROM unnest((SELECT $3::uuid[])) id ORDER BY id) wanted,
+       LATERAL (SELECT experience_id, @scope_columns@, deleted_at FROM agent_experience.experience_records r
+                 WHERE experience_id = wanted.id AND @same_scope@ OFFSET 0 FOR KEY SHARE) r
+ WHERE @declared@ AND deleted_at IS NULL
 ON CONFLICT (experience_id) DO UPDATE
    SET last_injected_at = greatest(i.last_injected_at, excluded.last_injected_at),
        injection_count = least(i.injection_count, 9223372036854775806) + 1

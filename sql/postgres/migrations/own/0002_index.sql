@@ -2,10 +2,11 @@
 
 CREATE TABLE agent_experience_python.scopes (
     number bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-    scope text[] NOT NULL UNIQUE,
+    scope text[] NOT NULL,
     epoch bigint NOT NULL DEFAULT uuid_hash_extended(gen_random_uuid(), 0),
     slots integer NOT NULL DEFAULT 0,
-    wordings integer NOT NULL DEFAULT 0
+    wordings integer NOT NULL DEFAULT 0,
+    EXCLUDE USING hash (scope WITH =)  -- Unique, at any length: a B-tree refuses a long key.
 ) WITH (fillfactor = 50);
 
 -- How the runs with one set of steps ended.
@@ -14,6 +15,7 @@ CREATE TABLE agent_experience_python.lessons (
     lesson bigint,
     verified integer NOT NULL,
     failed integer NOT NULL,
+    records integer NOT NULL,
     PRIMARY KEY (number, lesson)
 ) WITH (fillfactor = 80);
 
@@ -32,9 +34,10 @@ CREATE TABLE agent_experience_python.wordings (
     confidence double precision NOT NULL,
     created_at timestamptz NOT NULL,
     updated_at timestamptz NOT NULL,
-    PRIMARY KEY (number, slot),
-    UNIQUE (key, number)
+    PRIMARY KEY (number, slot)
 ) WITH (fillfactor = 90);
+-- An expression, so that each look-up fits one index only and stale statistics cannot choose the other.
+CREATE UNIQUE INDEX wordings_by_key ON agent_experience_python.wordings ((key || number::text));
 
 CREATE TABLE agent_experience_python.copies (
     experience_id uuid,
@@ -57,7 +60,7 @@ CREATE TABLE agent_experience_python.postings (
     PRIMARY KEY (number, term, block)
 ) WITH (fillfactor = 60);
 
--- Changes that a repeatable-read transaction could not file. The scope's next write files them.
+-- Changes that could not be filed without failing their transaction. The scope's next write files them.
 CREATE TABLE agent_experience_python.backlog (
     scope text[] NOT NULL,
     experience_id uuid NOT NULL,

@@ -31,7 +31,9 @@ BEGIN
     n.experience_id := p_id;
     n.scope := ARRAY[r.tenant_id, r.application_id, r.project_id, r.team_id, r.agent_id, r.user_id];
     n.verdict := r.payload -> 'outcome' ->> 'status';
-    n.metadata := coalesce(jsonb_path_query_first(r.payload, '$.environment.metadata ? (@.type() == "object")'), '{}');
+    SELECT coalesce(jsonb_object_agg(key, value), '{}') INTO n.metadata
+      FROM jsonb_each(jsonb_path_query_first(r.payload, '$.environment.metadata ? (@.type() == "object")'))
+     WHERE jsonb_typeof(value) = 'string';
     SELECT hashtextextended(
                CASE r.payload_version WHEN 1 THEN r.task_id ELSE p_id::text END || coalesce(string_agg(
                    concat(call -> 'toolName', call ->> 'error' IS NULL,
@@ -62,9 +64,13 @@ RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     INSERT INTO lessons AS l
     VALUES (p_number, n.lesson, CASE n.verdict WHEN 'Verified' THEN p_change ELSE 0 END,
-            CASE n.verdict WHEN 'Failed' THEN p_change ELSE 0 END)
+            CASE n.verdict WHEN 'Failed' THEN p_change ELSE 0 END, p_change)
     ON CONFLICT (number, lesson) DO UPDATE
-       SET verified = l.verified + excluded.verified, failed = l.failed + excluded.failed;
+       SET verified = l.verified + excluded.verified, failed = l.failed + excluded.failed,
+           records = l.records + p_change;
+    IF p_change < 0 THEN
+        DELETE FROM lessons WHERE number = p_number AND lesson = n.lesson AND records = 0;
+    END IF;
 END $$;
 
 -- Brings the index up to date with one record, as it stands now.
@@ -78,7 +84,9 @@ DECLARE
     v_left integer[] := '{}';
     v_terms text;
 BEGIN
-    SELECT status, reuse_confidence, created_at, updated_at, deleted_at, payload_version,
+    SELECT status, reuse_confidence, deleted_at, payload_version,
+           least(greatest(created_at, '0001-01-01Z'), '9999-12-31Z') AS created_at,
+           least(greatest(updated_at, '0001-01-01Z'), '9999-12-31Z') AS updated_at,
            reflection_model_authored IS NOT FALSE AS model_authored
       INTO r FROM agent_experience.experience_records WHERE experience_id = p_id;
     SELECT * INTO n FROM notes WHERE experience_id = p_id;
@@ -90,7 +98,7 @@ BEGIN
         PERFORM tally(p_number, n, 1);
     END IF;
     IF NOT p_is_new OR r.deleted_at IS NOT NULL THEN
-        WITH gone AS (DELETE FROM copies WHERE experience_id = p_id AND number = p_number RETURNING slot)
+        WITH gone AS (DELETE FROM copies WHERE experience_id = p_id RETURNING slot)
         SELECT coalesce(array_agg(slot), '{}') INTO v_left FROM gone;
     END IF;
 
@@ -99,9 +107,11 @@ BEGIN
         IF FOUND AND NOT p_is_new THEN
             PERFORM tally(p_number, n, -1);
         END IF;
-    ELSIF r.status IN ('Validated', 'Reinforced') AND r.payload_version = 1 THEN
+    ELSIF r.payload_version <> 1 THEN  -- Sealed: nothing of it may stay readable here.
+        UPDATE notes SET note = NULL, metadata = '{}', wordings = '[]' WHERE experience_id = p_id;
+    ELSIF r.status IN ('Validated', 'Reinforced') THEN
         FOR w IN SELECT * FROM jsonb_to_recordset(n.wordings) AS given (key text, terms text[]) LOOP
-            SELECT slot INTO v_slot FROM wordings WHERE key = w.key AND number = p_number;
+            SELECT slot INTO v_slot FROM wordings WHERE key || number::text = w.key || p_number::text;
             IF FOUND THEN
                 v_left := v_left || v_slot;
             ELSE
@@ -141,10 +151,13 @@ DECLARE
 BEGIN
     SELECT number INTO v_number FROM scopes WHERE scope = p_scope FOR NO KEY UPDATE;
     IF NOT FOUND THEN
-        INSERT INTO scopes (scope) VALUES (p_scope)
-        ON CONFLICT (scope) DO UPDATE SET slots = scopes.slots RETURNING number INTO v_number;
+        INSERT INTO scopes (scope) VALUES (p_scope) ON CONFLICT DO NOTHING;
+        SELECT number INTO STRICT v_number FROM scopes WHERE scope = p_scope FOR NO KEY UPDATE;
     END IF;
-    FOR waiting IN DELETE FROM backlog WHERE scope = p_scope RETURNING experience_id, is_new LOOP
+    FOR waiting IN
+        WITH taken AS (DELETE FROM backlog WHERE scope = p_scope RETURNING experience_id, is_new)
+        SELECT * FROM taken ORDER BY is_new DESC  -- A record is counted before it is changed.
+    LOOP
         PERFORM file(v_number, waiting.experience_id, waiting.is_new);
     END LOOP;
     PERFORM file(v_number, p_id, p_is_new);
@@ -156,21 +169,24 @@ SET search_path = agent_experience_python, pg_temp SET plan_cache_mode = force_g
 AS $$
 DECLARE
     v_scope text[] := ARRAY[NEW.tenant_id, NEW.application_id, NEW.project_id, NEW.team_id, NEW.agent_id, NEW.user_id];
+    v_first text := nullif(current_setting('agent_experience_python.first_scope', true), '');
 BEGIN
-    -- An erasure must take effect whole or not at all.
-    IF current_setting('transaction_isolation') = 'read committed' OR NEW.deleted_at IS NOT NULL THEN
+    v_first := coalesce(v_first, set_config('agent_experience_python.first_scope', v_scope::text, true));
+    -- Read committed cannot clash within one scope. An erasure or a sealing takes effect whole or not at all.
+    IF current_setting('transaction_isolation') = 'read committed' AND v_first = v_scope::text
+       OR NEW.deleted_at IS NOT NULL OR TG_OP = 'UPDATE' AND NEW.payload_version <> OLD.payload_version THEN
         PERFORM file_in_scope(v_scope, NEW.experience_id, TG_OP = 'INSERT');
         RETURN NULL;
     END IF;
     BEGIN
         PERFORM file_in_scope(v_scope, NEW.experience_id, TG_OP = 'INSERT');
-    EXCEPTION WHEN serialization_failure THEN  -- The host's own work must not be lost over our index.
+    EXCEPTION WHEN serialization_failure OR deadlock_detected THEN  -- The host's own work must not be lost over our index.
         INSERT INTO backlog VALUES (v_scope, NEW.experience_id, TG_OP = 'INSERT');
     END;
     RETURN NULL;
 END $$;
 
-CREATE INDEX backlog_by_scope ON agent_experience_python.backlog (scope);
+CREATE INDEX backlog_by_scope ON agent_experience_python.backlog USING hash (scope);
 
 REVOKE EXECUTE ON FUNCTION
     agent_experience_python.post, agent_experience_python.derived_note, agent_experience_python.tally,

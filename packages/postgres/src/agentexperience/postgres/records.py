@@ -1,17 +1,31 @@
 """Writing and reading records."""
 
-from collections.abc import Collection, Sequence
+import logging
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
 from uuid import UUID
 
 import msgspec
 from msgspec.structs import replace
 
+from agentexperience.core.errors import FormatError
 from agentexperience.core.record.codec import encode_payload, record_from_row, to_json
 from agentexperience.core.record.index import Entry, Injection, Noted, note_from
 from agentexperience.core.record.listed import Listed
 from agentexperience.core.record.time import Instant
-from agentexperience.core.record.values import LifecycleEvent, Status
+from agentexperience.core.record.values import LifecycleEvent, Record, Status
 from agentexperience.postgres.session import Session
+
+logger = logging.getLogger("agentexperience")
+
+
+def readable(session: Session, rows: Sequence[Any]) -> Iterator[tuple[Record, Any]]:
+    """Pair rows with their records. One that another writer left unreadable must not fail the rest."""
+    for row in rows:
+        try:
+            yield record_from_row(row, session.access.scope), row
+        except FormatError as error:
+            logger.warning("record %s is left out: %s", row[0], error)
 
 
 async def insert(session: Session, entries: Sequence[Entry]) -> list[bool]:
@@ -30,12 +44,8 @@ async def promote(session: Session, entry: Entry) -> bool:
 
 
 async def get(session: Session, ids: Sequence[UUID]) -> dict[UUID, Noted]:
-    scope = session.access.scope
-    found = [
-        Noted(record_from_row(row, scope), note_from(row[11]))
-        for row in await session.fetch("get_records", ids)
-    ]
-    return {noted.record.id: noted for noted in found}
+    rows = await session.fetch("get_records", ids)
+    return {record.id: Noted(record, note_from(row[11])) for record, row in readable(session, rows)}
 
 
 async def page(
@@ -46,11 +56,9 @@ async def page(
     else:
         rows = await session.fetch("list_record", only)
     listed = []
-    for row in rows:
+    for record, row in readable(session, rows):
         at, count = row[12] or (None, 0)
-        listed.append(
-            Listed(record_from_row(row, session.access.scope), note_from(row[11]), at and Instant(at), count)
-        )
+        listed.append(Listed(record, note_from(row[11]), at and Instant(at), count))
     return listed, session.catalog.tracked
 
 

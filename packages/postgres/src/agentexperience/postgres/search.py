@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import msgspec
 
-from agentexperience.core.record.codec import record_from_row
 from agentexperience.core.record.index import (
     CATCH_UP,
     CandidateQuery,
@@ -14,6 +13,7 @@ from agentexperience.core.record.index import (
     Postings,
 )
 from agentexperience.core.record.values import Record
+from agentexperience.postgres.records import readable
 from agentexperience.postgres.session import Session
 
 _FOUND = msgspec.json.Decoder(Found)
@@ -47,4 +47,4 @@ async def search_text(session: Session, query: ContractSearch) -> list[tuple[Rec
         query.exclude_model_authored,
         query.minimum_matched_terms,
     )
-    return [(record_from_row(row, session.access.scope), row[-1]) for row in rows]
+    return [(record, row[-1]) for record, row in readable(session, rows)]
