@@ -297,3 +297,14 @@ def test_an_import_fails_when_no_entry_has_a_verdict(entries, status):
     result = run("import", entries=entries)
 
     assert (result.exit_code, result.stderr.count("\n")) == (status, 1)
+
+
+def test_copy_moves_an_import_to_postgresql_once(database, tmp_path):
+    entry = {"verified": True, "messages": [{"role": "user", "content": "Release the stuck lock"}]}
+    source = ["--db", str(tmp_path / "source.db")]
+    CliRunner().invoke(main, ["import", *source], input=json.dumps(entry))
+
+    copies = [CliRunner().invoke(main, ["copy", *source, "--to", database.app_url]).stdout for _ in range(2)]
+
+    assert copies == [f"Records of 1 scope: {new} copied, {1 - new} there already.\n" for new in (1, 0)]
+    assert "RECORD 1" in CliRunner().invoke(main, ["recall", "stuck lock", "--db", database.app_url]).stdout

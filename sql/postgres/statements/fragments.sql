@@ -17,17 +17,17 @@
 -- name: declare_bounds
 SELECT @declared@
 
--- name: scope_columns
+-- name: scope_columns!
 tenant_id, application_id, project_id, team_id, agent_id, user_id
 
--- name: scope_values
+-- name: scope_values!
 ($1::text[])[1], ($1::text[])[2], ($1::text[])[3], ($1::text[])[4], ($1::text[])[5], ($1::text[])[6]
 
--- name: same_scope
+-- name: same_scope!
 -- For a row `r` that is found by its key. To find rows by their scope, use @in_scope@, which an index can serve.
 ARRAY[r.tenant_id, r.application_id, r.project_id, r.team_id, r.agent_id, r.user_id] = $1::text[]
 
--- name: record_columns
+-- name: record_columns!
 -- The table takes instants, such as infinity, that no library can hold.
 r.experience_id, r.source_run_id, r.task_id, r.status, r.reuse_confidence, r.supporting_validations,
 r.contradictions, r.revision,
@@ -35,7 +35,7 @@ r.contradictions, r.revision,
 (extract(epoch FROM least(greatest(r.updated_at, '0001-01-01Z'), '9999-12-31 23:59:59.999999Z')) * 10000000)::bigint,
 r.payload::text
 
--- name: readable
+-- name: readable!
 r.deleted_at IS NULL AND r.payload_version = 1
 
 -- name: catalog

@@ -55,14 +55,14 @@ SELECT id FROM new
 -- name: own_note
 (SELECT note FROM agent_experience_python.notes n WHERE n.experience_id = r.experience_id)
 
--- name: own_note_absent
+-- name: own_note_absent!
 NULL
 
 -- name: tracked_injections
 (SELECT ARRAY[(extract(epoch FROM last_injected_at) * 10000000)::bigint, injection_count]
    FROM agent_experience.experience_injections i WHERE i.experience_id = r.experience_id)
 
--- name: tracked_injections_absent
+-- name: tracked_injections_absent!
 NULL
 
 -- name: get_records

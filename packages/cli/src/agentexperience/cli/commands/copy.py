@@ -32,6 +32,4 @@ def command(url: str, as_json: bool) -> None:
         where = scope_name() if shared("scope") else f"{report.scopes} scope{'s' * (report.scopes != 1)}"
         echo(f"Records of {where}: {report.copied} copied, {report.already_there} there already.")
     if report.differing:
-        notice(
-            f"{report.differing} have changed since they were copied; the target keeps its own."
-        )
+        notice(f"{report.differing} have changed since they were copied; the target keeps its own.")
