@@ -15,11 +15,12 @@ from agentexperience.core.errors import (
 )
 from agentexperience.core.events import Event
 from agentexperience.core.flows.finalize import Finalization, FinalizeOutcome
+from agentexperience.core.flows.index import IndexOutcome, Rebuilt
 from agentexperience.core.flows.retrieve import Recalled, RecallOutcome
 from agentexperience.core.identity import Authorization, Identity, Scope
 from agentexperience.core.importer import BadEntry, ImportReport, import_runs
 from agentexperience.core.memory import Memory
-from agentexperience.core.ports import Deny
+from agentexperience.core.ports import Deny, Embedder
 from agentexperience.core.recall.ranking import Decay, RankingPolicy, Weights
 from agentexperience.core.recall.selection import SelectionPolicy
 from agentexperience.core.record.runs import Ending, FinishedRun
@@ -49,6 +50,7 @@ __all__ = [
     "Decay",
     "Deny",
     "EligibilityPolicy",
+    "Embedder",
     "Ending",
     "Event",
     "ExperienceError",
@@ -58,11 +60,13 @@ __all__ = [
     "FormatError",
     "Identity",
     "ImportReport",
+    "IndexOutcome",
     "LessonPage",
     "LessonView",
     "Memory",
     "MissingPackageError",
     "RankingPolicy",
+    "Rebuilt",
     "RecallOutcome",
     "Recalled",
     "Record",

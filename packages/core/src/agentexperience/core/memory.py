@@ -14,12 +14,13 @@ from agentexperience.core.capture.classifiers import Classifier
 from agentexperience.core.capture.environment import attributes
 from agentexperience.core.errors import ExperienceError, UsageError
 from agentexperience.core.events import Event
+from agentexperience.core.flows.embedding import Vectors
 from agentexperience.core.flows.runtime import Runtime, cause
 from agentexperience.core.identity import Identity, require_name
-from agentexperience.core.ports import Reflector, RiskPolicy, Sanitizer, StorageDecision, Store
+from agentexperience.core.ports import Embedder, Reflector, RiskPolicy, Sanitizer, StorageDecision, Store
 from agentexperience.core.scoped import ScopedMemory
 from agentexperience.core.settings import Settings
-from agentexperience.core.stores import store_for
+from agentexperience.core.stores import store_for, vector_index_for
 
 T = TypeVar("T")
 
@@ -39,6 +40,7 @@ class Memory:
         self,
         database: str | os.PathLike[str] | Store,
         *,
+        embedder: Embedder | None = None,
         detail: Detail | None = None,
         layout: Layout | None = None,
         keep_arguments: Mapping[str, Iterable[str]] | None = None,
@@ -81,6 +83,7 @@ class Memory:
         self._runtime = Runtime(
             store=store,
             settings=replace(settings, block=block),
+            vectors=None if embedder is None else Vectors(embedder, vector_index_for(store)),
             clock=clock,
             on_event=on_event,
             reflector=reflector,
@@ -102,6 +105,14 @@ class Memory:
         return self._runtime.store
 
     async def __aenter__(self) -> Self:
+        runtime = self._runtime
+        if runtime.vectors is not None and (load := getattr(runtime.vectors.embedder, "load", None)):
+            try:
+                await runtime.tasks.within(runtime.settings.timeouts.load, call(load))
+            except Exception as error:
+                runtime.report(
+                    Event(operation="load_embedder", outcome="Failed", failed=True, reason=cause(error))
+                )
         return self
 
     async def __aexit__(self, *exception: object) -> None:
@@ -120,6 +131,8 @@ class Memory:
         PostgreSQL takes `role`, `row_level_security`, `vectors`, `allow_erasure`, `allow_access_log_purge`
         and `allow_sealing`.
         """
+        if (vectors := self._runtime.vectors) is not None:
+            options = {"vectors": True, "dimension": vectors.embedder.dimension} | options
         return await self.store.migrate(**options)
 
     async def close(self) -> None:

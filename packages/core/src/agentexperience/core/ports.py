@@ -4,7 +4,7 @@ Core validates and authorizes before it calls a store. A store matches the scope
 query, does each call in one transaction, and raises only `StoreError`.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, Protocol, TypeAlias, runtime_checkable
 from uuid import UUID
 
@@ -26,6 +26,7 @@ from agentexperience.core.record.listed import Listed
 from agentexperience.core.record.runs import CapturedRun, Evaluation
 from agentexperience.core.record.time import Instant
 from agentexperience.core.record.values import Record, Reflection, Status
+from agentexperience.core.record.vectors import Embedding, Indexable, Neighbours, Similar, VectorQuery, Write
 from agentexperience.core.text import is_blank
 
 
@@ -105,6 +106,37 @@ class Store(Records, Search, Injections, Protocol):
 
     async def close(self) -> None:
         """Release what the store opened itself."""
+
+
+class Embedder(Protocol):
+    """Turns texts into vectors. If it also has `async load()`, entering a `Memory` awaits that."""
+
+    @property
+    def model_id(self) -> str: ...
+
+    @property
+    def dimension(self) -> int: ...
+
+    async def embed(self, texts: list[str], /) -> Iterable[Iterable[float]]: ...
+
+
+class VectorIndex(Protocol):
+    """A store's vectors, at most one for each record."""
+
+    async def write(self, access: Access, embeddings: Sequence[Embedding]) -> list[Write]: ...
+
+    async def remove(self, access: Access, ids: Sequence[UUID]) -> int: ...
+
+    async def indexable(
+        self, access: Access, *, after: UUID | None, limit: int, ids: Sequence[UUID] | None = None
+    ) -> list[Indexable]:
+        """List in ID order the scope's records of an eligible status, or those of `ids` whatever theirs."""
+
+    async def nearest(self, access: Access, query: VectorQuery) -> Neighbours | None:
+        """Return None where the store has no text index to describe candidates with."""
+
+    async def search(self, access: Access, query: VectorQuery, eligible: ContractSearch) -> Similar:
+        """Search as the contract does, among the records that the filters of `eligible` admit."""
 
 
 class Deny(msgspec.Struct, frozen=True):

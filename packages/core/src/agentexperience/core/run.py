@@ -16,6 +16,7 @@ from agentexperience.core.errors import UsageError
 from agentexperience.core.events import Event
 from agentexperience.core.flows.deliver import injection_event, record_injection
 from agentexperience.core.flows.finalize import Draft, Finalization, FinalizeOutcome, Stage, commit, draft
+from agentexperience.core.flows.index import index_new
 from agentexperience.core.flows.journal import Journal, Paused
 from agentexperience.core.flows.retrieve import Recalled, Request, retrieve
 from agentexperience.core.flows.runtime import Runtime, cause
@@ -24,8 +25,12 @@ from agentexperience.core.record import codec
 from agentexperience.core.record.runs import Ending, FinishedRun
 from agentexperience.core.record.tools import ToolSpec
 from agentexperience.core.record.values import Exposure
+from agentexperience.core.record.vectors import Vector
 from agentexperience.core.text import is_blank
 from agentexperience.core.verify.verifiers import AnyVerifier, judge, stated
+
+_INDEXING_GRACE = 0.05
+"""A vector is usually stored in this time, and so survives a script that never closes its memory."""
 
 
 class PendingCall:
@@ -64,6 +69,7 @@ class Run:
         self._drafted: Draft | None = None
         self._stage = Stage.LOAD
         self._hosts_own = False
+        self._embedded: dict[str, Vector] = {}
         self._conclusion: asyncio.Task[Finalization] | None = None
         self._bookkeeping: list[asyncio.Task[None]] = []
         self.recalled: Recalled | None = None
@@ -117,7 +123,9 @@ class Run:
         if text is None or is_blank(text):
             self._report("inject", "Skipped", reason="the run has no request")
             return
-        found = self.recalled = await retrieve(runtime, self._access, replace(request, text=text))
+        found = self.recalled = await retrieve(
+            runtime, self._access, replace(request, text=text), self._embedded
+        )
         runtime.report(injection_event(found, self.id))
         if found.lessons:
             journal.block = found.block
@@ -210,6 +218,13 @@ class Run:
             )
             raise
         self._settle(outcome)
+        if (
+            self._runtime.vectors is not None
+            and self._drafted
+            and outcome.outcome is FinalizeOutcome.VALIDATED
+        ):
+            indexing = index_new(self._runtime, self._access, [self._drafted.entry.record], self._embedded)
+            await asyncio.wait([self._runtime.tasks.spawn(indexing)], timeout=_INDEXING_GRACE)
         # These began earlier and have the same limit, so waiting adds nothing to a stall.
         if waiting := [task for task in self._bookkeeping if not task.done()]:
             await asyncio.wait(waiting)
@@ -290,4 +305,9 @@ async def finalize_together(runtime: Runtime, access: Access, runs: list[Run]) -
     outcomes = [next(committed) if isinstance(each, Draft) else each for each in drafts]
     for run, outcome in zip(runs, outcomes, strict=True):
         run._settle(outcome)
+    if runtime.vectors is not None:
+        new = {each.id for each in outcomes if each.outcome is FinalizeOutcome.VALIDATED}
+        await index_new(
+            runtime, access, [each.entry.record for each in ready if each.entry.record.id in new], {}
+        )
     return outcomes

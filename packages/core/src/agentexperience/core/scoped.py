@@ -11,12 +11,13 @@ from agentexperience.core.capture.prepare import Recorder, prepare_request
 from agentexperience.core.errors import UsageError
 from agentexperience.core.events import Event
 from agentexperience.core.flows.finalize import Finalization, finalize_stored
+from agentexperience.core.flows.index import Index
 from agentexperience.core.flows.journal import Journal
 from agentexperience.core.flows.retrieve import Recalled, RecallOutcome, Request, retrieve
 from agentexperience.core.flows.runtime import Runtime
 from agentexperience.core.identity import Authorization, Identity, require_name
 from agentexperience.core.ports import Access
-from agentexperience.core.record.ids import new_id
+from agentexperience.core.record.ids import as_id, new_id
 from agentexperience.core.record.tools import ToolSpec
 from agentexperience.core.record.values import Record, Status
 from agentexperience.core.run import Run, finalize_again, finalize_together
@@ -37,6 +38,10 @@ class ScopedMemory:
     @property
     def settings(self) -> Settings:
         return self._runtime.settings
+
+    @property
+    def index(self) -> Index:
+        return Index(self._runtime, self._access)
 
     def run(
         self,
@@ -176,15 +181,6 @@ class ScopedMemory:
             preferred=attributes(prefer),
             correlation_id=correlation_id,
         )
-
-
-def as_id(value: UUID | str) -> UUID:
-    try:
-        return value if isinstance(value, UUID) else UUID(value.strip())
-    except (ValueError, AttributeError):
-        raise UsageError(
-            "an ID is a UUID, or its text such as 0b6a8a3f-1c2d-4f5e-9a70-3d1c9f2b8e41"
-        ) from None
 
 
 def _text(task: object) -> str:

@@ -21,6 +21,12 @@ class Timeouts(msgspec.Struct, frozen=True, kw_only=True):
 
     recall: float = 0.5
     """From the request to the finished block, the host's risk policy included."""
+    vectors: float = 0.5
+    """For a recall's embedding and vector search, which also get at most 70% of `recall`."""
+    embed: float = 10.0
+    """For embedding a batch of stored records, in the background."""
+    load: float = 120.0
+    """For an embedder to load its model when a memory is entered."""
     finalize: float = 5.0
     """From the run's end to its commit, the host's verifier included."""
     reflect: float = 4.0

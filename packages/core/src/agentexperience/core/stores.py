@@ -5,7 +5,7 @@ import os
 import re
 
 from agentexperience.core.errors import MissingPackageError, UsageError
-from agentexperience.core.ports import Store
+from agentexperience.core.ports import Store, VectorIndex
 
 _SQLITE = ("agentexperience.sqlite", "SqliteStore", None)
 _POSTGRES = ("agentexperience.postgres", "PostgresStore", "postgres")
@@ -38,3 +38,12 @@ def store_for(target: str | os.PathLike[str], *, create: bool) -> Store:
         raise MissingPackageError(f"The {scheme} store", extra) from error
     store: Store = build(url, create=create)
     return store
+
+
+def vector_index_for(store: Store) -> VectorIndex:
+    """Build the index that keeps vectors in the same database, without opening it."""
+    try:
+        index: VectorIndex = importlib.import_module("agentexperience.vectors").index_for(store)
+    except ModuleNotFoundError as error:
+        raise MissingPackageError("The vector index", "vectors") from error
+    return index

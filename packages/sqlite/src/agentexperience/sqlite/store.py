@@ -32,7 +32,9 @@ class SqliteStore:
         self.database = Database(plain or ":memory:", create=create)
 
     async def migrate(self, **options: Any) -> list[str]:
-        if asked := [name for name, value in options.items() if value and name != "vectors"]:
+        if asked := [
+            name for name, value in options.items() if value and name not in ("vectors", "dimension")
+        ]:
             raise UsageError(f"{', '.join(asked)}: only a PostgreSQL database has roles and privileges")
         await self.database.read(lambda _: None)  # Opening a connection migrates.
         return []

@@ -10,6 +10,7 @@ from agentexperience.core.block.eligibility import ineligibility
 from agentexperience.core.block.frame import render
 from agentexperience.core.block.ranked import Component, Ranked
 from agentexperience.core.events import Event
+from agentexperience.core.flows.nearby import VectorSearch
 from agentexperience.core.flows.runtime import Runtime, cause, refusal
 from agentexperience.core.flows.search import TextSearch
 from agentexperience.core.ports import Access
@@ -18,6 +19,8 @@ from agentexperience.core.recall.selection import Choice, Omission, Selection, s
 from agentexperience.core.record.index import Candidate
 from agentexperience.core.record.time import Instant
 from agentexperience.core.record.values import MODEL_KEY, Record
+from agentexperience.core.record.vectors import Fallback, Vector
+from agentexperience.core.text import is_blank
 
 _ABANDONED_SEARCHES = 16
 _WIDENINGS = (1, 8, 64)
@@ -53,6 +56,10 @@ class Recalled(msgspec.Struct, frozen=True, kw_only=True):
     omitted: tuple[Omission, ...] = ()
     truncated: bool = False
     """More records matched than were looked at."""
+    fallback: Fallback | None = None
+    """Why text alone answered."""
+    bar: float = 0.0
+    """The relevance that a lesson had to reach."""
     environment_unrestricted: bool = True
     reason: str | None = None
     correlation_id: str | None = None
@@ -70,8 +77,13 @@ class Request(msgspec.Struct, frozen=True, kw_only=True):
         return all(key == MODEL_KEY or metadata.get(key) == value for key, value in self.required.items())
 
 
-async def retrieve(runtime: Runtime, access: Access, request: Request) -> Recalled:
-    """Answer within the recall timeout. A fault is an outcome, never an exception."""
+async def retrieve(
+    runtime: Runtime, access: Access, request: Request, embedded: dict[str, Vector] | None = None
+) -> Recalled:
+    """Answer within the recall timeout. A fault is an outcome, never an exception.
+
+    The request's vector is left in `embedded`, under its text.
+    """
     seconds = runtime.settings.timeouts.recall
     if not access.permitted:
         outcome, reason = RecallOutcome.DENIED, "the authorization does not permit this scope"
@@ -79,7 +91,9 @@ async def retrieve(runtime: Runtime, access: Access, request: Request) -> Recall
         outcome, reason = RecallOutcome.TIMED_OUT, "too many earlier searches have still not ended"
     else:
         try:
-            return await runtime.tasks.within(seconds, _retrieve(runtime, access, request), "search")
+            return await runtime.tasks.within(
+                seconds, _retrieve(runtime, access, request, embedded), "search"
+            )
         except TimeoutError:
             outcome, reason = RecallOutcome.TIMED_OUT, f"no answer within {seconds:g} s"
         except Exception as error:
@@ -87,9 +101,24 @@ async def retrieve(runtime: Runtime, access: Access, request: Request) -> Recall
     return Recalled(outcome=outcome, reason=reason, correlation_id=request.correlation_id)
 
 
-async def _retrieve(runtime: Runtime, access: Access, request: Request) -> Recalled:
+async def _retrieve(
+    runtime: Runtime, access: Access, request: Request, embedded: dict[str, Vector] | None
+) -> Recalled:
     now = runtime.now()
-    selection, truncated = await _search(runtime, access, request, now)
+    nearby = None
+    if runtime.vectors is not None and not is_blank(request.text):
+        nearby = VectorSearch(runtime, runtime.vectors, access, request.text)
+    try:
+        selection, truncated = await _search(runtime, access, request, nearby, now)
+    finally:
+        if nearby is not None:
+            nearby.close()
+    if nearby is not None and nearby.vector is not None and embedded is not None:
+        embedded[nearby.embedded] = nearby.vector
+    if nearby is not None and nearby.fallback:
+        runtime.report(
+            Event(operation="vector_search", outcome=nearby.fallback, failed=True, reason=nearby.reason)
+        )
     omitted = selection.omitted
     ranked = await _recheck(runtime, access, request, selection.chosen, omitted, now)
     policy = runtime.settings.block
@@ -103,6 +132,8 @@ async def _retrieve(runtime: Runtime, access: Access, request: Request) -> Recal
         lessons=tuple(_lesson(each) for each in ranked if each.record.id in block.shown),
         omitted=tuple(omitted),
         truncated=truncated,
+        fallback=nearby.fallback if nearby else None if runtime.vectors else Fallback.NOT_CONFIGURED,
+        bar=selection.bar,
         environment_unrestricted=not request.required,
         correlation_id=request.correlation_id,
     )
@@ -125,13 +156,17 @@ async def _search(runtime: Runtime, access: Access, request: Request, now: Insta
     skip: set[int] = set()
     for widening in _WIDENINGS:
         scored = await search.find(policy.candidates * widening, skip)
+        unseen = search.unseen
+        if nearby is not None:
+            scored = await nearby.fuse(search, scored, policy.candidates * widening, skip)
+            unseen = max(unseen, nearby.unseen)
         selection = select(scored, limit=request.limit, excluded=excluded, rank=rank, policy=policy)
-        if len(selection.chosen) == request.limit or search.unseen < selection.bar or not search.unseen:
+        if len(selection.chosen) == request.limit or unseen < selection.bar or not unseen:
             break
         # Copies or ineligible records filled the list, so look past them.
         if policy.fold:
             skip.update(choice.candidate.lesson for choice in selection.chosen)
-    return selection, search.unseen > 0
+    return selection, unseen > 0
 
 
 async def _recheck(

@@ -10,6 +10,7 @@ from agentexperience.core.callbacks import MaybeAwaitable, call
 from agentexperience.core.capture.classifiers import Classifier
 from agentexperience.core.errors import ExperienceError
 from agentexperience.core.events import Event
+from agentexperience.core.flows.embedding import Vectors
 from agentexperience.core.flows.tasks import Tasks
 from agentexperience.core.ports import Deny, Reflector, RiskPolicy, Sanitizer, StorageDecision, Store
 from agentexperience.core.recall.cache import BitmapCache
@@ -33,6 +34,7 @@ class Runtime:
     application_version: str | None = None
     metadata: dict[str, str] = field(default_factory=dict)
     tasks: Tasks = field(default_factory=Tasks)
+    vectors: Vectors | None = None
     bitmaps: BitmapCache = field(default_factory=BitmapCache)
 
     def now(self) -> Instant:

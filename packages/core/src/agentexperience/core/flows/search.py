@@ -1,7 +1,7 @@
 """The text channel: from a request's terms to scored candidates."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import cast
 from uuid import UUID
 
@@ -14,6 +14,7 @@ from agentexperience.core.recall.indexing import candidates_of
 from agentexperience.core.recall.selection import Scored
 from agentexperience.core.recall.terms import asked_readings
 from agentexperience.core.record.index import SIZE_TERMS, Candidate, CandidateQuery, ContractSearch
+from agentexperience.core.settings import Settings
 from agentexperience.core.text import abridge, storable
 
 _CONTRACT_TEXT, _CONTRACT_ROWS = 4096, 200
@@ -28,7 +29,8 @@ class TextSearch:
         self._text = text
         self._readings = asked_readings(text)
         self._terms = {*SIZE_TERMS, *(term for reading in self._readings for term in reading)}
-        self._candidates: dict[tuple[int, UUID], Candidate] = {}
+        self._candidates: dict[tuple[UUID, str], Candidate] = {}
+        self._asked: list[dict[str, float]] = []
         self.unseen = 0.0
         """About the best relevance that the last limit may have hidden."""
 
@@ -54,7 +56,8 @@ class TextSearch:
                 weights = self._weights(view)
                 break
             view = None
-        self._candidates.update(((each.slot, each.id), each) for each in found.candidates)
+        self._asked = weights
+        self._candidates.update(((each.id, each.terms), each) for each in found.candidates)
         readings = [relevance.overlaps(asked, self._candidates.values()) for asked in weights]
         self.unseen = 0.0
         for each, scored in zip(near, readings, strict=True):
@@ -63,6 +66,12 @@ class TextSearch:
                 weakest = min((match for match, candidate in scored if candidate.slot in wanted), default=1)
                 self.unseen = max(self.unseen, each.unseen if skip_lessons else weakest)
         return relevance.combined(readings)
+
+    def include(self, candidates: Iterable[Candidate]) -> list[Scored]:
+        """Score more candidates, with all that have been read so far."""
+        self._candidates.update(((each.id, each.terms), each) for each in candidates)
+        known = self._candidates.values()
+        return relevance.combined([relevance.overlaps(asked, known) for asked in self._asked or [{"": 1.0}]])
 
     async def _complete(self, view: View | None) -> View | None:
         """Read the bitmaps that `view` lacks."""
@@ -81,20 +90,26 @@ class TextSearch:
     async def _find_without_index(self, limit: int) -> list[Scored]:
         """Score what the contract's search finds. Each term's weight comes from those records alone."""
         settings = self._runtime.settings
-        query = ContractSearch(
-            text=abridge(storable(self._text), _CONTRACT_TEXT),
-            min_confidence=settings.eligibility.min_confidence,
-            limit=min(2 * limit, _CONTRACT_ROWS),
-            exclude_model_authored=settings.eligibility.exclude_model_authored,
-            minimum_matched_terms=1 if min(map(len, self._readings)) < 4 else 2,
-        )
+        query = contract_query(self._text, limit, settings, 1 if min(map(len, self._readings)) < 4 else 2)
         rows = await cast(ContractSearcher, self._runtime.store).search_text(self._access, query)
         candidates = candidates_of([record for record, _ in rows], settings.block)
         frequencies = Counter(term for each in candidates for term in each.terms.split(" "))
-        weights = (relevance.weights(terms, frequencies, _ASSUMED_SIZE) for terms in self._readings)
-        return relevance.combined([relevance.overlaps(asked, candidates) for asked in weights])
+        self._asked = [relevance.weights(terms, frequencies, _ASSUMED_SIZE) for terms in self._readings]
+        return self.include(candidates)
 
     def _weights(self, view: View) -> list[dict[str, float]]:
         frequencies = {term: view.bitmaps[term].bit_count() for reading in self._readings for term in reading}
         wordings = max(view.state.wordings, *frequencies.values())
         return [relevance.weights(reading, frequencies, wordings) for reading in self._readings]
+
+
+def contract_query(
+    text: str, limit: int, settings: Settings, minimum_matched_terms: int = 1
+) -> ContractSearch:
+    return ContractSearch(
+        text=abridge(storable(text), _CONTRACT_TEXT),
+        min_confidence=settings.eligibility.min_confidence,
+        limit=min(2 * limit, _CONTRACT_ROWS),
+        exclude_model_authored=settings.eligibility.exclude_model_authored,
+        minimum_matched_terms=minimum_matched_terms,
+    )

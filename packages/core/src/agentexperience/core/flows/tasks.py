@@ -24,19 +24,28 @@ class Tasks:
 
     async def within(self, seconds: float, work: Coroutine[Any, Any, T], kind: str = "") -> T:
         """Await `work`, or raise `TimeoutError` on time even if it is slow to honour its cancellation."""
-        task = asyncio.get_running_loop().create_task(work)
+        return await self.finish(asyncio.get_running_loop().create_task(work), seconds, kind)
+
+    async def finish(self, task: asyncio.Task[T], seconds: float, kind: str = "") -> T:
+        """Do as `within` does, for a task that has been started."""
         try:
-            await asyncio.wait((task,), timeout=seconds)
+            if not task.done():
+                await asyncio.wait((task,), timeout=max(seconds, 0))
         finally:
             if abandoned := not task.done():
-                task.cancel()
-                self._abandoned[task] = kind
-                task.add_done_callback(self._forget)
+                self.abandon(task, kind)
         if abandoned:
             raise TimeoutError
         if task.cancelled():  # Nobody here asked for that, so it must not pass for the caller's own.
             raise RuntimeError("the work cancelled itself")
         return task.result()
+
+    def abandon(self, task: asyncio.Task[Any], kind: str = "") -> None:
+        """Cancel a task, and keep it until it ends."""
+        if task not in self._abandoned:
+            task.cancel()
+            self._abandoned[task] = kind
+            task.add_done_callback(self._forget)
 
     def abandoned(self, kind: str) -> int:
         """Count the tasks of one kind that timed out and have still not ended."""

@@ -7,6 +7,7 @@ from uuid import UUID
 
 from agentexperience.core.record.index import Candidate
 
+_UNSEEN = 0.7
 _PASTED = 0.2
 """The share of a long request's relevance that comes from its whole text; the rest is from what was asked."""
 _PASTED_ALONE = 0.6
@@ -15,7 +16,14 @@ _PASTED_ALONE = 0.6
 
 def weights(terms: Sequence[str], frequencies: Mapping[str, int], wordings: int) -> dict[str, float]:
     """Return how telling each term is. Unlike BM25's weight, it stays positive when every request has it."""
-    return {term: math.log((wordings + 1) / (frequencies.get(term, 0) + 1)) + 1 for term in terms}
+    # A term that nothing stored holds is as often a name or a typo as a sign of another subject.
+    unseen = _UNSEEN * (math.log(wordings + 1) + 1) ** 2
+    return {
+        term: (math.log((wordings + 1) / (frequency + 1)) + 1) ** 2
+        if (frequency := frequencies.get(term))
+        else unseen
+        for term in terms
+    }
 
 
 def overlaps(asked: Mapping[str, float], candidates: Iterable[Candidate]) -> list[tuple[float, Candidate]]:
@@ -26,8 +34,8 @@ def overlaps(asked: Mapping[str, float], candidates: Iterable[Candidate]) -> lis
     for candidate in candidates:
         stored = candidate.terms.split(" ")
         shared = [asked[term] for term in stored if term in asked]
-        if common := sum(shared):
-            scored.append((2 * common / (total + common + usual * (len(stored) - len(shared))), candidate))
+        common = sum(shared)
+        scored.append((2 * common / (total + common + usual * (len(stored) - len(shared))), candidate))
     return scored
 
 

@@ -18,9 +18,9 @@ Scored: TypeAlias = tuple[float, Candidate]
 class SelectionPolicy(msgspec.Struct, frozen=True, kw_only=True):
     min_relevance: float = 0.35
     """A weaker match is no lesson, even if nothing better is stored."""
-    share_of_best: float = 0.8
+    share_of_best: float = 0.86
     """A match below this share of the best one's relevance is left out."""
-    near_equal: float = 0.9
+    near_equal: float = 0.93
     """Matches within this share of each other are ordered by score; otherwise the closer one leads."""
     fold: bool = True
     """Show lessons with the same steps as one entry."""

@@ -62,6 +62,11 @@ def asked_readings(request: str) -> list[tuple[str, ...]]:
     return readings
 
 
+def embedded_text(request: str) -> str:
+    """Return what to embed. A model reads only a text's start, so pasted material must not come first."""
+    return ((len(request) > LONG_REQUEST and _written(request)) or request).strip()
+
+
 def _written(request: str) -> str | None:
     sentences = [(sentence, _words(sentence)) for sentence in _SENTENCE_END.split(request)]
     shapes = [tuple(word for word in words if word.isalpha()) for _, words in sentences]

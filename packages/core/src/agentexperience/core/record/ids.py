@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from hashlib import sha256
 from uuid import UUID, SafeUUID
 
+from agentexperience.core.errors import UsageError
 from agentexperience.core.identity import Scope
 
 _NAMESPACE = bytes.fromhex("0b6a8a3f1c2d4f5e9a703d1c9f2b8e41")
@@ -57,3 +58,12 @@ def initial_event_id(run_id: UUID, scope: Scope | Iterable[str | None]) -> UUID:
 def reflection_id(run_id: UUID) -> UUID:
     """Derive the ID of a run's reflection."""
     return uuid8(_NAMESPACE + run_id.bytes + b"\x03")
+
+
+def as_id(value: UUID | str) -> UUID:
+    try:
+        return value if isinstance(value, UUID) else UUID(value.strip())
+    except (ValueError, AttributeError):
+        raise UsageError(
+            "an ID is a UUID, or its text such as 0b6a8a3f-1c2d-4f5e-9a70-3d1c9f2b8e41"
+        ) from None

@@ -1,0 +1,121 @@
+"""The vector channel of one recall. Whatever goes wrong in it, text still answers."""
+
+import asyncio
+from collections.abc import Callable, Collection, Coroutine
+from typing import Any, TypeVar
+from uuid import UUID
+
+from agentexperience.core.flows.embedding import MAX_IN_FLIGHT, ProviderError, Vectors
+from agentexperience.core.flows.runtime import Runtime, cause
+from agentexperience.core.flows.search import TextSearch, contract_query
+from agentexperience.core.ports import Access
+from agentexperience.core.recall import closeness
+from agentexperience.core.recall.indexing import candidates_of
+from agentexperience.core.recall.selection import Scored
+from agentexperience.core.recall.terms import LONG_REQUEST, embedded_text
+from agentexperience.core.record.vectors import Fallback, Neighbours, Vector, VectorQuery
+
+T = TypeVar("T")
+
+_SHARE_OF_RECALL = 0.7
+"""The rest of the recall's time is kept for reading the winners."""
+
+
+class VectorSearch:
+    """Embedding starts when this is made, so that it runs beside the text search."""
+
+    def __init__(self, runtime: Runtime, vectors: Vectors, access: Access, text: str) -> None:
+        self._runtime, self._vectors, self._access, self._text = runtime, vectors, access, text
+        timeouts = runtime.settings.timeouts
+        self._clock = asyncio.get_running_loop().time
+        self._deadline = self._clock() + min(timeouts.vectors, timeouts.recall * _SHARE_OF_RECALL)
+        self._embedding: asyncio.Task[list[Vector]] | None = None
+        self._cosines: dict[UUID, float] = {}
+        self.embedded = embedded_text(text)
+        self.vector: Vector | None = None
+        self.fallback: Fallback | None = None
+        self.reason: str | None = None
+        self.unseen = 0.0
+        self.usual = 0.0
+        try:
+            self._embedding = self._start(lambda: vectors.embed([self.embedded]))
+        except ProviderError as error:
+            self.fallback, self.reason = Fallback.PROVIDER_UNAVAILABLE, cause(error)
+
+    def close(self) -> None:
+        if self._embedding is not None and self.vector is None:
+            self._runtime.tasks.abandon(self._embedding)
+
+    def cosine(self, id: UUID) -> float | None:
+        return None if self.fallback else self._cosines.get(id)
+
+    async def fuse(
+        self, text: TextSearch, scored: list[Scored], limit: int, skip: Collection[int]
+    ) -> list[Scored]:
+        """Add the nearest records to those that `text` found, and score all by both."""
+        self.unseen = 0.0
+        if self.fallback or self._embedding is None:
+            return scored
+        blamed = Fallback.PROVIDER_UNAVAILABLE
+        try:
+            if self.vector is None:
+                [self.vector] = await self._finish(self._embedding)
+            vector, blamed = self.vector, Fallback.SEARCH_FAILED
+            query = VectorQuery(
+                model_id=self._vectors.embedder.model_id,
+                vector=vector,
+                limit=limit,
+                also=[candidate.id for _, candidate in scored if candidate.id not in self._cosines],
+                skip_lessons=list(skip),
+            )
+            near = await self._finish(self._start(lambda: self._nearest(query)))
+            if near.mismatch:
+                self.fallback, self.reason = near.mismatch, "the stored vectors are another model's: reindex"
+                return scored
+            if not near.sampled:
+                return scored
+            unrelated, blamed = None, Fallback.PROVIDER_UNAVAILABLE
+            if closeness.needs_stand_ins(near.background, near.sampled):
+                unrelated = await self._finish(self._start(lambda: self._vectors.unrelated(vector)))
+        except Exception as error:
+            self.fallback, self.reason = blamed, cause(error)
+            return scored
+        self._cosines |= near.cosines
+        for cosine, candidate in near.nearest:
+            self._cosines[candidate.id] = max(cosine, self._cosines.get(candidate.id, -1))
+        self.usual = closeness.usual(near.background, near.sampled, unrelated)
+        overlaps = text.include(candidate for _, candidate in near.nearest)
+        fused = closeness.fused(
+            overlaps, self._cosines, self.usual, partly_seen=len(self._text) > LONG_REQUEST
+        )
+        if len(near.nearest) >= limit:
+            last = min(near.nearest, key=lambda each: each[0])[1].id
+            self.unseen = next(relevance for relevance, candidate in fused if candidate.id == last)
+        return fused
+
+    async def _nearest(self, query: VectorQuery) -> Neighbours:
+        index, settings = self._vectors.index, self._runtime.settings
+        if (near := await index.nearest(self._access, query)) is not None:
+            return near
+        similar = await index.search(self._access, query, contract_query("", query.limit, settings))
+        cosines = {record.id: 1 - distance if distance <= 2 else 0.0 for record, distance in similar.records}
+        candidates = candidates_of([record for record, _ in similar.records], settings.block)
+        # The nearest records are no sample of the scope, so the stand-ins alone set the scale.
+        nearest = [(cosines[each.id], each) for each in candidates]
+        return Neighbours(nearest=nearest, sampled=min(len(nearest), 1), mismatch=similar.mismatch)
+
+    def _start(self, work: Callable[[], Coroutine[Any, Any, T]]) -> asyncio.Task[T]:
+        vectors = self._vectors
+        if vectors.lookups >= MAX_IN_FLIGHT:
+            raise ProviderError(f"{MAX_IN_FLIGHT} embedder and index calls are in flight already")
+
+        def ended(_: object) -> None:
+            vectors.lookups -= 1
+
+        vectors.lookups += 1
+        task = asyncio.create_task(work())
+        task.add_done_callback(ended)
+        return task
+
+    async def _finish(self, task: asyncio.Task[T]) -> T:
+        return await self._runtime.tasks.finish(task, self._deadline - self._clock())

@@ -1,0 +1,1 @@
+"""Embedders and vector indexes for AgentExperience."""
