@@ -4,6 +4,7 @@ import math
 from array import array
 from collections.abc import Sequence
 from operator import mul
+from typing import Any
 
 from agentexperience.core.callbacks import call
 from agentexperience.core.errors import ExperienceError, UsageError
@@ -45,7 +46,7 @@ class Vectors:
         self._unrelated: tuple[str, list[float]] | None = None
 
     async def embed(self, texts: Sequence[str]) -> list[Vector]:
-        answers = await call(self.embedder.embed, list(texts))
+        answers: Any = await call(self.embedder.embed, list(texts))
         vectors = [array("f", each.tolist() if hasattr(each, "tolist") else each) for each in answers]
         if len(vectors) != len(texts):
             raise ProviderError(f"the embedder gave {len(vectors)} vectors for {len(texts)} texts")

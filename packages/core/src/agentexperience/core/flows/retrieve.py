@@ -1,6 +1,6 @@
 """From a request to a finished block: search, select, re-check, ask the host, render."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from enum import StrEnum
 from uuid import UUID
 
@@ -43,6 +43,9 @@ class Lesson(msgspec.Struct, frozen=True, kw_only=True):
     confidence: float
     score: float
     components: tuple[Component, ...]
+    shared_terms: tuple[str, ...]
+    """The request's terms that the record's own request holds too."""
+    cosine: float | None
     verified_runs: int
     total_runs: int
 
@@ -105,11 +108,11 @@ async def _retrieve(
     runtime: Runtime, access: Access, request: Request, embedded: dict[str, Vector] | None
 ) -> Recalled:
     now = runtime.now()
-    nearby = None
+    search, nearby = TextSearch(runtime, access, request.text), None
     if runtime.vectors is not None and not is_blank(request.text):
         nearby = VectorSearch(runtime, runtime.vectors, access, request.text)
     try:
-        selection, truncated = await _search(runtime, access, request, nearby, now)
+        selection, truncated = await _search(runtime, request, search, nearby, now)
     finally:
         if nearby is not None:
             nearby.close()
@@ -126,10 +129,16 @@ async def _retrieve(
         policy = msgspec.structs.replace(policy, max_records=request.limit)
     block = render(ranked, policy)
     omitted += (Omission(id, reason) for id, reason in block.omitted)
+    matched = {choice.candidate.id: choice.candidate for choice in selection.chosen}
+    asked = search.terms
     return Recalled(
         outcome=RecallOutcome.COMPLETED,
         block=block.text,
-        lessons=tuple(_lesson(each) for each in ranked if each.record.id in block.shown),
+        lessons=tuple(
+            _lesson(each, matched[each.record.id], asked, nearby)
+            for each in ranked
+            if each.record.id in block.shown
+        ),
         omitted=tuple(omitted),
         truncated=truncated,
         fallback=nearby.fallback if nearby else None if runtime.vectors else Fallback.NOT_CONFIGURED,
@@ -139,7 +148,9 @@ async def _retrieve(
     )
 
 
-async def _search(runtime: Runtime, access: Access, request: Request, now: Instant) -> tuple[Selection, bool]:
+async def _search(
+    runtime: Runtime, request: Request, search: TextSearch, nearby: VectorSearch | None, now: Instant
+) -> tuple[Selection, bool]:
     settings = runtime.settings
     policy, eligibility = settings.selection, settings.eligibility
     preferred = {key: value for key, value in request.preferred.items() if key != MODEL_KEY}
@@ -152,7 +163,6 @@ async def _search(runtime: Runtime, access: Access, request: Request, now: Insta
     def rank(candidate: Candidate, match: float) -> tuple[Component, ...]:
         return ranking.components(candidate, match, preferred, now, settings.ranking)
 
-    search = TextSearch(runtime, access, request.text)
     skip: set[int] = set()
     for widening in _WIDENINGS:
         scored = await search.find(policy.candidates * widening, skip)
@@ -227,7 +237,9 @@ async def _denial(runtime: Runtime, record: Record) -> str | None:
         return reason
 
 
-def _lesson(ranked: Ranked) -> Lesson:
+def _lesson(
+    ranked: Ranked, candidate: Candidate, asked: Container[str], nearby: VectorSearch | None
+) -> Lesson:
     record = ranked.record
     return Lesson(
         id=record.id,
@@ -236,6 +248,8 @@ def _lesson(ranked: Ranked) -> Lesson:
         confidence=record.confidence,
         score=ranked.score,
         components=ranked.components,
+        shared_terms=tuple(term for term in candidate.terms.split(" ") if term in asked),
+        cosine=nearby and nearby.cosine(record.id),
         verified_runs=ranked.verified_runs,
         total_runs=ranked.total_runs,
     )

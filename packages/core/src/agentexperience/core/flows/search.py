@@ -28,7 +28,7 @@ class TextSearch:
         self._runtime, self._access = runtime, access
         self._text = text
         self._readings = asked_readings(text)
-        self._terms = {*SIZE_TERMS, *(term for reading in self._readings for term in reading)}
+        self.terms = {*SIZE_TERMS, *(term for reading in self._readings for term in reading)}
         self._candidates: dict[tuple[UUID, str], Candidate] = {}
         self._asked: list[dict[str, float]] = []
         self.unseen = 0.0
@@ -39,7 +39,7 @@ class TextSearch:
         if not self._readings:
             return []
         runtime, access = self._runtime, self._access
-        view = runtime.bitmaps.view(access.scope, self._terms)
+        view = runtime.bitmaps.view(access.scope, self.terms)
         for _ in range(2):  # Again if the view was too old. A fresh one serves, whatever has changed since.
             view = await self._complete(view)
             if view is None:
@@ -75,7 +75,7 @@ class TextSearch:
 
     async def _complete(self, view: View | None) -> View | None:
         """Read the bitmaps that `view` lacks."""
-        missing = [term for term in self._terms if view is None or term not in view.bitmaps]
+        missing = [term for term in self.terms if view is None or term not in view.bitmaps]
         if view is not None and not missing:
             return view
         postings = await self._runtime.store.postings(self._access, missing)

@@ -70,6 +70,8 @@ def select(
     strong: list[Scored] = []
     bar = policy.min_relevance
     for relevance, candidate in sorted(scored, key=lambda each: -each[0]):
+        if not relevance:
+            break
         if relevance < bar:
             reason: str | None = "WeakMatch"
         elif policy.drop_mostly_failed and candidate.failed_runs > candidate.verified_runs:
