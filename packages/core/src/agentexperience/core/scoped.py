@@ -25,6 +25,8 @@ from agentexperience.core.settings import Settings
 from agentexperience.core.text import storable
 from agentexperience.core.verify.verifiers import AnyVerifier, strict_tools
 
+_MOST_LESSONS = 50
+
 
 class ScopedMemory:
     """Everything that one identity can do, all of it within that identity's scope."""
@@ -172,8 +174,8 @@ class ScopedMemory:
         correlation_id: str | None,
     ) -> Request:
         settings = self._runtime.settings
-        if limit is not None and not 1 <= limit <= settings.selection.candidates:
-            raise UsageError(f"limit must be from 1 to {settings.selection.candidates}")
+        if limit is not None and not 1 <= limit <= _MOST_LESSONS:
+            raise UsageError(f"limit must be from 1 to {_MOST_LESSONS}")
         return Request(
             text=text,
             limit=limit or settings.block.max_records,

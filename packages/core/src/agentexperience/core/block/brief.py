@@ -1,5 +1,6 @@
 """The `brief` entry: a run's steps, what failed, and what fixed it."""
 
+import functools
 import re
 from collections.abc import Iterator
 
@@ -36,7 +37,7 @@ _TROUBLE = re.compile("error|exception|fail|fatal|denied|refused|invalid|cannot|
 def entry(number: int, ranked: Ranked, policy: BlockPolicy) -> str:
     """Write one record's lesson, each line ending in LF."""
     record = ranked.record
-    heading = title(visible(clip(record.task_id, _TITLE_UNITS)))
+    heading = _heading(record.task_id[: 2 * _TITLE_UNITS])
     start = f"--- RECORD {number}: {heading} ---\nConfidence: {_standing(ranked)}\n"
     end = f"--- END RECORD {number} ---\n"
     room = min(_MOST_BYTES, policy.max_bytes - _FRAME_BYTES) - _size(start + end)
@@ -44,6 +45,11 @@ def entry(number: int, ranked: Ranked, policy: BlockPolicy) -> str:
         if _size(body) <= min(limit, room):
             break
     return start + body + end
+
+
+@functools.lru_cache(maxsize=1024)
+def _heading(task_id: str) -> str:
+    return title(visible(clip(task_id, _TITLE_UNITS)))
 
 
 def _size(text: str) -> int:

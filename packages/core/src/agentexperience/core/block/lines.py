@@ -1,5 +1,6 @@
 """A lesson's `Steps`, `Failed` and `Fix` lines."""
 
+import functools
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -22,6 +23,7 @@ _PLAIN = re.compile(r"[A-Za-z0-9_.]{1,64}")
 _OUR_PUNCTUATION = str.maketrans({"←": "< -", "×": "x", "·": ".", '"': "'", "(": "{", ")": "}", "=": ":"})
 
 
+@functools.lru_cache(maxsize=4096)
 def word(text: str) -> str:
     """Write a name so that it cannot pass for a label, a value or a source."""
     return text if _PLAIN.fullmatch(text) else neutralize.name(text).translate(_OUR_PUNCTUATION)

@@ -165,10 +165,11 @@ async def _search(
 
     skip: set[int] = set()
     for widening in _WIDENINGS:
-        scored = await search.find(policy.candidates * widening, skip)
+        limit = max(policy.candidates, request.limit) * widening
+        scored = await search.find(limit, skip)
         unseen = search.unseen
         if nearby is not None:
-            scored = await nearby.fuse(search, scored, policy.candidates * widening, skip)
+            scored = await nearby.fuse(search, scored, limit, skip)
             unseen = max(unseen, nearby.unseen)
         selection = select(scored, limit=request.limit, excluded=excluded, rank=rank, policy=policy)
         if len(selection.chosen) == request.limit or unseen < selection.bar or not unseen:

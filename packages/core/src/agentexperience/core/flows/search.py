@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Collection, Iterable
 from typing import cast
-from uuid import UUID
 
 from agentexperience.core.flows.runtime import Runtime
 from agentexperience.core.ports import Access, ContractSearcher
@@ -29,7 +28,7 @@ class TextSearch:
         self._text = text
         self._readings = asked_readings(text)
         self.terms = {*SIZE_TERMS, *(term for reading in self._readings for term in reading)}
-        self._candidates: dict[tuple[UUID, str], Candidate] = {}
+        self._candidates: dict[tuple[int, str], Candidate] = {}
         self._asked: list[dict[str, float]] = []
         self.unseen = 0.0
         """About the best relevance that the last limit may have hidden."""
@@ -57,7 +56,7 @@ class TextSearch:
                 break
             view = None
         self._asked = weights
-        self._candidates.update(((each.id, each.terms), each) for each in found.candidates)
+        self._candidates.update(((each.id.int, each.terms), each) for each in found.candidates)
         readings = [relevance.overlaps(asked, self._candidates.values()) for asked in weights]
         self.unseen = 0.0
         for each, scored in zip(near, readings, strict=True):
@@ -69,7 +68,7 @@ class TextSearch:
 
     def include(self, candidates: Iterable[Candidate]) -> list[Scored]:
         """Score more candidates, with all that have been read so far."""
-        self._candidates.update(((each.id, each.terms), each) for each in candidates)
+        self._candidates.update(((each.id.int, each.terms), each) for each in candidates)
         known = self._candidates.values()
         return relevance.combined([relevance.overlaps(asked, known) for asked in self._asked or [{"": 1.0}]])
 

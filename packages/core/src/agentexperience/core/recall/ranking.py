@@ -61,18 +61,19 @@ def components(
     if decay := policy.decay:
         half_life = decay.domains.get(candidate.metadata.get(decay.key, ""), decay.half_life)
         confidence *= _faded(now - candidate.created_at, half_life) if half_life else 1
+    fit = policy.environment_fit or (_share_matched if preferred else None)
     values = (
         unit(relevance),
         confidence,
         _faded(now - candidate.updated_at, policy.half_life),
         1.0 if candidate.status is Status.REINFORCED else 0.5,
-        unit((policy.environment_fit or _share_matched)(preferred, candidate.metadata)),
+        unit(fit(preferred, candidate.metadata)) if fit else 1.0,
     )
     return tuple(map(Component, _KINDS, values, msgspec.structs.astuple(policy.weights)))
 
 
 def score(parts: tuple[Component, ...]) -> float:
-    return sum(part.value * part.weight for part in parts)
+    return sum([part.value * part.weight for part in parts])
 
 
 def unit(value: float) -> float:
@@ -85,6 +86,4 @@ def _faded(age: int, half_life: timedelta) -> float:
 
 
 def _share_matched(preferred: Mapping[str, str], metadata: Mapping[str, str]) -> float:
-    if not preferred:
-        return 1.0
     return sum(metadata.get(key) == value for key, value in preferred.items()) / len(preferred)

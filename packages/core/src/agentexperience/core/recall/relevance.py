@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from operator import itemgetter
-from uuid import UUID
 
 from agentexperience.core.record.index import Candidate
 
@@ -30,11 +29,12 @@ def overlaps(asked: Mapping[str, float], candidates: Iterable[Candidate]) -> lis
     """Score each candidate by the weighted Dice overlap of its terms with the request's."""
     total = sum(asked.values())
     usual = total / len(asked)
+    held, weight = asked.__contains__, asked.__getitem__
     scored = []
     for candidate in candidates:
         stored = candidate.terms.split(" ")
-        shared = [asked[term] for term in stored if term in asked]
-        common = sum(shared)
+        shared = list(filter(held, stored))
+        common = sum(map(weight, shared))
         scored.append((2 * common / (total + common + usual * (len(stored) - len(shared))), candidate))
     return scored
 
@@ -52,5 +52,5 @@ def combined(readings: Sequence[Sequence[tuple[float, Candidate]]]) -> list[tupl
     return scored
 
 
-def _best_of_each(scored: Iterable[tuple[float, Candidate]]) -> dict[UUID, tuple[float, Candidate]]:
-    return {each[1].id: each for each in sorted(scored, key=itemgetter(0))}
+def _best_of_each(scored: Iterable[tuple[float, Candidate]]) -> dict[int, tuple[float, Candidate]]:
+    return {each[1].id.int: each for each in sorted(scored, key=itemgetter(0))}

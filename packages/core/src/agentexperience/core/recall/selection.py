@@ -1,6 +1,7 @@
 """Choosing the few lessons worth showing from a search's candidates, or none."""
 
 from collections.abc import Callable, Iterable
+from operator import itemgetter
 from typing import TypeAlias
 from uuid import UUID
 
@@ -26,7 +27,7 @@ class SelectionPolicy(msgspec.Struct, frozen=True, kw_only=True):
     """Show lessons with the same steps as one entry."""
     prefer_fixes: bool = True
     drop_mostly_failed: bool = True
-    candidates: int = 24
+    candidates: int = 16
 
     def __post_init__(self) -> None:
         if not all(0 <= share <= 1 for share in (self.min_relevance, self.share_of_best, self.near_equal)):
@@ -69,7 +70,7 @@ def select(
     omitted: list[Omission] = []
     strong: list[Scored] = []
     bar = policy.min_relevance
-    for relevance, candidate in sorted(scored, key=lambda each: -each[0]):
+    for relevance, candidate in sorted(scored, key=itemgetter(0), reverse=True):
         if not relevance:
             break
         if relevance < bar:
@@ -79,35 +80,32 @@ def select(
         else:
             reason = excluded(candidate)
         if reason:
-            omitted.append(Omission(candidate.id, reason, relevance=relevance))
+            omitted.append(Omission(candidate.id, reason, None, relevance))
         else:
-            bar = max(bar, relevance * policy.share_of_best)
+            if not strong:
+                bar = max(bar, relevance * policy.share_of_best)
             strong.append((relevance, candidate))
 
     chosen: list[Choice] = []
-    shown: set[int] = set()
-    ranked: dict[UUID, Choice] = {}
-    while strong and len(chosen) < limit:
-        near = [each for each in strong if each[0] >= strong[0][0] * policy.near_equal]
-        for relevance, candidate in near:
-            if candidate.id not in ranked:
-                parts = rank(candidate, relevance)
-                ranked[candidate.id] = Choice(candidate, score(parts), parts)
-        best = min(
-            (ranked[candidate.id] for _, candidate in near),
-            key=lambda each: (
-                policy.prefer_fixes and not each.candidate.has_fix,
-                -each.score,
-                each.candidate.id,
-            ),
-        )
-        chosen.append(best)
+    near: list[tuple[bool, float, int, float, Choice]] = []  # Near-equals of the closest that is left.
+    strong.reverse()
+    while len(chosen) < limit and (near or strong):
+        closest = max([each[3] for each in near] or [strong[-1][0]])
+        while strong and strong[-1][0] >= closest * policy.near_equal:
+            relevance, candidate = strong.pop()
+            parts = rank(candidate, relevance)
+            choice = Choice(candidate, score(parts), parts)
+            lacks_fix = policy.prefer_fixes and not candidate.has_fix
+            near.append((lacks_fix, -choice.score, candidate.id.int, relevance, choice))
+        near.sort()
+        chosen.append(near.pop(0)[4])
         if policy.fold:
-            shown.add(best.candidate.lesson)
-        strong = [each for each in strong if each[1] is not best.candidate]
-        omitted += (Omission(c.id, "SameLesson", relevance=r) for r, c in strong if c.lesson in shown)
-        strong = [each for each in strong if each[1].lesson not in shown]
-    omitted += (
-        Omission(candidate.id, "OverRecordLimit", relevance=relevance) for relevance, candidate in strong
-    )
+            lesson = chosen[-1].candidate.lesson
+            rest = [*((each[3], each[4].candidate) for each in near), *strong]
+            if copies := [Omission(c.id, "SameLesson", None, r) for r, c in rest if c.lesson == lesson]:
+                omitted += copies
+                near = [each for each in near if each[4].candidate.lesson != lesson]
+                strong = [each for each in strong if each[1].lesson != lesson]
+    rest = [*((each[3], each[4].candidate) for each in near), *reversed(strong)]
+    omitted += (Omission(candidate.id, "OverRecordLimit", None, relevance) for relevance, candidate in rest)
     return Selection(chosen, omitted, bar)

@@ -219,11 +219,15 @@ def record_from_json(document: object) -> Record:
         raise _fault("read a record", error) from None
 
 
+def _id(column: UUID | str) -> UUID:
+    return msgspec.convert(str(column), UUID)  # Several times as quick as the constructor.
+
+
 def record_from_row(row: Sequence[Any], scope: Scope) -> Record:
     """Read the eleven columns that a store's statements begin with. Instants come as ticks."""
     return Record(
-        id=UUID(str(row[0])),
-        source_run_id=UUID(str(row[1])),
+        id=_id(row[0]),
+        source_run_id=_id(row[1]),
         scope=scope,
         task_id=row[2],
         status=convert(row[3], Status),
