@@ -229,7 +229,7 @@ async def test_a_worker_finds_at_once_what_another_has_learned_since_it_last_loo
     assert ids(await reader.recall(REQUEST)) == [first]
 
     await flood(mine, [f"parcel {word(number)}" for number in range(others)])
-    second = await learn(mine, f"{REQUEST} nightly", "drain")
+    second = await learn(mine, REQUEST, "drain")
 
     for request in (REQUEST, f"{REQUEST} nightly", REQUEST):
         warm, cold = await reader.recall(request), await open_memory().acting_as(identity).recall(request)
