@@ -1,0 +1,209 @@
+"""One scope's vectors of one model, in memory. They lie in cells, so that a search can pass most of them by."""
+
+import bisect
+import copy
+import math
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from agentexperience.core.record.vectors import BACKGROUND_SAMPLE
+
+T = TypeVar("T")
+Floats: TypeAlias = NDArray[np.float32]
+Row: TypeAlias = tuple[int, int, bytes]
+"""A record's number, its lesson and its vector."""
+
+STORED = np.dtype("<f4")
+EXACT_UP_TO = 6000
+"""A scope of no more vectors is always searched whole."""
+
+_PROBED = 3000
+_CELLS_PER_ROOT = 2
+_TRAINING_PER_CELL, _TRAINING_ROUNDS = 40, 6
+_BATCH = 512
+_BOOKKEEPING_BYTES = 200
+
+
+def units(blobs: Sequence[bytes]) -> Floats:
+    """Decode vectors and scale them to length 1. A zero vector stays zero."""
+    return _scaled(np.frombuffer(b"".join(blobs), STORED).reshape(len(blobs), -1))
+
+
+def batches(items: Iterable[T]) -> Iterator[list[T]]:
+    rest = iter(items)
+    while batch := list(islice(rest, _BATCH)):
+        yield batch
+
+
+def _scaled(vectors: Floats) -> Floats:
+    wide = vectors.astype(np.float64)  # The square of a 32-bit float may not fit in one.
+    norms = np.sqrt(np.einsum("ij,ij->i", wide, wide))[:, None]
+    scaled: Floats = (wide / np.where(norms, norms, 1)).astype(np.float32)
+    return scaled
+
+
+class _Cell(NamedTuple):
+    """Never changed, so that another thread may read it."""
+
+    records: NDArray[np.int64]
+    lessons: NDArray[np.int64]
+    units: Floats
+
+    def only(self, rows: NDArray[np.bool_]) -> "_Cell":
+        return _Cell(self.records[rows], self.lessons[rows], self.units[rows])
+
+
+def _joined(cells: Iterable[_Cell]) -> _Cell:
+    return _Cell(*map(np.concatenate, zip(*cells, strict=True)))
+
+
+class Matrix:
+    """For one thread at a time."""
+
+    def __init__(self, dimension: int) -> None:
+        self.dimension = dimension
+        self._empty = _Cell(
+            np.empty(0, np.int64), np.empty(0, np.int64), np.empty((0, dimension), np.float32)
+        )
+        self._cells: list[_Cell] = []
+        self._centres: Floats | None = None
+        self._changes = 0
+        self._clustered_at = 0
+        self._places: dict[int, tuple[int, int]] = {}
+        self._records: list[int] = []
+        self._sample: dict[int, Floats] = {}
+        self._sample_sum = np.zeros(dimension)
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    @property
+    def sampled(self) -> int:
+        return len(self._sample)
+
+    @property
+    def bytes(self) -> int:
+        return (len(self) + self.sampled + 32) * (4 * self.dimension + _BOOKKEEPING_BYTES)
+
+    @property
+    def wants_clustering(self) -> bool:
+        """Whether it is large, and has seen as many changes as it had vectors when last clustered."""
+        return len(self) > EXACT_UP_TO and self._changes >= self._clustered_at
+
+    def update(self, gone: Collection[int], rows: Iterable[Row]) -> None:
+        """Drop the records that are `gone`, then add `rows`."""
+        self._drop([record for record in gone if record in self._places])
+        for batch in batches(rows):
+            records, lessons, blobs = zip(*batch, strict=True)
+            self._add(_Cell(np.array(records, np.int64), np.array(lessons, np.int64), units(blobs)))
+            for record in records:
+                bisect.insort(self._records, record)
+            self._changes += len(batch)
+        newest = set(self._records[-BACKGROUND_SAMPLE:])
+        for record in self._sample.keys() - newest.difference(gone):
+            self._sample_sum -= self._sample.pop(record)
+        for record in newest - self._sample.keys():
+            self._sample[record] = self._unit(record).copy()
+            self._sample_sum += self._sample[record]
+
+    def background(self, unit: Floats) -> float:
+        return float(self._sample_sum @ unit) / self.sampled
+
+    def cosines(self, unit: Floats, records: Iterable[int]) -> dict[int, float]:
+        held = [record for record in records if record in self._places]
+        if not held:
+            return {}
+        return dict(zip(held, (np.array(list(map(self._unit, held))) @ unit).tolist(), strict=True))
+
+    def nearest(self, unit: Floats, limit: int, skip_lessons: Sequence[int]) -> dict[int, float]:
+        """Return the nearest records' cosines, the highest first."""
+        scores, records = [], []
+        wanted = max(_PROBED, 8 * limit) if len(self) > EXACT_UP_TO else math.inf
+        if self._centres is None:
+            order, wanted = list(range(len(self._cells))), math.inf
+        else:
+            order = np.argsort(-self._centres.dot(unit)).tolist()
+        skipped = np.sort(np.array(skip_lessons, np.int64))
+        for number in order:
+            cell = self._cells[number]
+            cosines, owners = cell.units.dot(unit), cell.records
+            if skip_lessons:
+                kept = skipped.take(skipped.searchsorted(cell.lessons), mode="clip") != cell.lessons
+                cosines, owners = cosines[kept], owners[kept]
+            scores.append(cosines)
+            records.append(owners)
+            wanted -= len(owners)
+            if wanted <= 0:
+                break
+        cosines, owners = np.concatenate(scores), np.concatenate(records)
+        if len(cosines) > limit:
+            close = np.flatnonzero(cosines >= np.partition(cosines, -limit)[-limit])
+            cosines, owners = cosines[close], owners[close]
+        best = np.lexsort((-owners, -cosines))[:limit]
+        return dict(zip(owners[best].tolist(), cosines[best].tolist(), strict=True))
+
+    def copy(self) -> "Matrix":
+        """Return a matrix that shares only what never changes."""
+        twin = copy.copy(self)
+        twin._cells, twin._places = self._cells.copy(), self._places.copy()
+        twin._records = self._records.copy()
+        twin._sample, twin._sample_sum = self._sample.copy(), self._sample_sum.copy()
+        return twin
+
+    def cluster(self, wanted: Callable[[], bool]) -> None:
+        """Gather similar vectors in the same cells, by spherical k-means, unless it stops being `wanted`."""
+        whole, random = _joined(self._cells), np.random.default_rng(0)
+        count = int(_CELLS_PER_ROOT * math.sqrt(len(self)))
+        training = whole.units[random.permutation(len(self))[: count * _TRAINING_PER_CELL]]
+        centres = training[:count]
+        for _ in range(_TRAINING_ROUNDS):
+            if not wanted():
+                return
+            groups = _groups(training, centres).values()
+            centres = _scaled(np.array([training[rows].sum(axis=0) for rows in groups]))
+        homes = _groups(whole.units, centres)
+        self._centres, self._cells = centres[list(homes)], [self._empty] * len(homes)
+        for number, rows in enumerate(homes.values()):
+            self._extend(number, _Cell(*(column[rows] for column in whole)))
+        self._clustered_at, self._changes = len(self), 0
+
+    def _unit(self, record: int) -> Floats:
+        number, row = self._places[record]
+        unit: Floats = self._cells[number].units[row]
+        return unit
+
+    def _add(self, new: _Cell) -> None:
+        if self._centres is not None:
+            for number, rows in _groups(new.units, self._centres).items():
+                self._extend(number, _Cell(*(column[rows] for column in new)))
+            return
+        if not self._cells or len(self._cells[-1].records) >= _BATCH:
+            self._cells.append(self._empty)
+        self._extend(len(self._cells) - 1, new)
+
+    def _extend(self, number: int, new: _Cell) -> None:
+        start = len(self._cells[number].records)
+        self._cells[number] = _joined([self._cells[number], new])
+        self._places.update((record, (number, row)) for row, record in enumerate(new.records.tolist(), start))
+
+    def _drop(self, records: Sequence[int]) -> None:
+        for record in records:
+            del self._records[bisect.bisect_left(self._records, record)]
+        for number in {self._places.pop(record)[0] for record in records}:
+            cell, self._cells[number] = self._cells[number], self._empty
+            self._extend(number, cell.only(~np.isin(cell.records, records)))
+
+
+def _groups(vectors: Floats, centres: Floats) -> dict[int, list[int]]:
+    """Return for each centre the rows that are nearest to it."""
+    groups = defaultdict(list)
+    for start in range(0, len(vectors), _BATCH):
+        homes = (vectors[start : start + _BATCH] @ centres.T).argmax(axis=1)
+        for row, home in enumerate(homes.tolist(), start):
+            groups[home].append(row)
+    return groups
