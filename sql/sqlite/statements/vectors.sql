@@ -24,7 +24,7 @@ DELETE FROM vectors
      WHERE scope = (SELECT scope FROM scopes WHERE fields = :fields)
  );
 
--- name: ids_after(fields, statuses, after, most)
+-- name: indexable_ids(fields, statuses, after, most)
 -- The plus keeps the plan on the index of IDs, or each batch would sort the whole scope.
 SELECT experience_id
   FROM records
@@ -33,7 +33,7 @@ SELECT experience_id
  ORDER BY experience_id
  LIMIT :most;
 
--- name: ids_in_scope(fields, ids, most)
+-- name: indexable_ids_among(fields, ids, most)
 SELECT experience_id
   FROM json_each(:ids) AS wanted
  CROSS JOIN records ON experience_id = wanted.value

@@ -98,12 +98,12 @@ def _indexable(
     connection: Connection, scope: Scope, after: str, limit: int, ids: Sequence[UUID] | None
 ) -> list[Indexable]:
     if ids is None:
-        rows = sql.ids_after(
+        rows = sql.indexable_ids(
             connection, fields=fields(scope), statuses=json(ELIGIBLE), after=after, most=limit
         )
     else:
         later = sorted({text for text in map(str, ids) if text > after})
-        rows = sql.ids_in_scope(connection, fields=fields(scope), ids=json(later), most=limit)
+        rows = sql.indexable_ids_among(connection, fields=fields(scope), ids=json(later), most=limit)
     wanted = [id for (id,) in rows]
     sources = {id: source for id, *source in sql.vector_sources(connection, ids=json(wanted))}
     found = []
