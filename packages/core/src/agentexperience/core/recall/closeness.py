@@ -24,8 +24,8 @@ UNRELATED = (
 _ENOUGH = 32
 _STAND_INS = 4
 _MOST_UNIFORM = 0.4
-_FROM_VECTOR = 0.65
-_CURVE = 1.1
+_FROM_VECTOR = 0.75
+_CURVE = 1.28
 
 
 def needs_stand_ins(background: float, sampled: int) -> bool:
