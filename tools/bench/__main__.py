@@ -12,21 +12,31 @@ from tools import testdb
 from tools.bench.harness import Bench
 
 QUICK = ("api", "maf", "command")
-SLOW: tuple[str, ...] = ()
+SLOW = ("relevance", "peers", "scale")
 STORES = ("sqlite", "postgres")
 
 
 async def main() -> None:
     parser = argparse.ArgumentParser(prog="hatch run bench", description=__doc__)
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=", ".join(QUICK + SLOW))
-    parser.add_argument("--sizes", type=int, nargs="+", default=[1_000, 10_000], help="records in the store")
+    parser.add_argument("--sizes", type=int, nargs="+", default=[], help="records in the store")
+    parser.add_argument(
+        "--keep", type=Path, metavar="DIR", help="reuse the SQLite files that are filled here"
+    )
     parser.add_argument("--stores", nargs="+", choices=STORES, help="default: those that are available")
     parser.add_argument("--repeat", type=int, default=200, help="timed calls a row")
     options = parser.parse_args()
     if unknown := set(options.suites) - {*QUICK, *SLOW}:
         parser.error(f"no such suite: {', '.join(sorted(unknown))}")
     with TemporaryDirectory() as scratch, ExitStack() as stack:
-        bench = Bench(Path(scratch), options.sizes, list(options.stores or STORES), options.repeat, stack)
+        bench = Bench(
+            Path(scratch),
+            options.sizes,
+            list(options.stores or STORES),
+            options.repeat,
+            stack,
+            keep=options.keep,
+        )
         if "postgres" in bench.stores:
             try:
                 bench.server = stack.enter_context(testdb.server(durable=True))

@@ -1,34 +1,32 @@
 """Recall, learning and listing through the Python API."""
 
-from agentexperience.core import Memory, RecallOutcome, ScopedMemory
-from tools.bench import corpus
-from tools.bench.harness import IDENTITY, Bench, Filled, header
+import sys
+
+from agentexperience.core import Memory, ScopedMemory
+from tools.bench import corpus, loading, vectors
+from tools.bench.harness import IDENTITY, PATIENT, Bench, Filled, header, learn, recall
 
 
 async def run(bench: Bench) -> None:
     header()
-    async for where in bench.filled():
+    plain = [where async for where in bench.filled()]
+    for where in plain:
         async with Memory(where.url) as memory:
-            await _measure(bench, where, memory.acting_as(IDENTITY))
+            await _measure(bench, where, memory.acting_as(IDENTITY), "")
+    try:
+        embedder = await vectors.for_corpus(max(where.size for where in plain))
+    except vectors.NoModelError as error:
+        print(f"Vectors are left out: {error}", file=sys.stderr)
+        return
+    for where in await loading.load(bench, [loading.Plan(each.store, each.size) for each in plain]):
+        async with Memory(where.url, embedder=embedder, settings=PATIENT) as memory:
+            await _measure(bench, where, memory.acting_as(IDENTITY), ", with vectors")
 
 
-async def recall(mine: ScopedMemory, texts: list[str], number: int) -> None:
-    found = await mine.recall(texts[number % len(texts)])
-    if found.outcome is not RecallOutcome.COMPLETED:
-        raise RuntimeError(f"a recall ended {found.outcome}: {found.reason}")
-
-
-async def learn(mine: ScopedMemory, number: int) -> None:
-    text = corpus.queries()[-1 - number % 500]
-    async with mine.run("task", task=text, verify=corpus.VERIFY, recall=False) as run:
-        corpus.act(run, number, text)
-    if run.stored is None:
-        raise RuntimeError(f"a run was not stored: {run.finalization}")
-
-
-async def _measure(bench: Bench, where: Filled, mine: ScopedMemory) -> None:
+async def _measure(bench: Bench, where: Filled, mine: ScopedMemory, how: str) -> None:
     short, long = corpus.queries(), corpus.long_queries()
-    await bench.time("recall", where, lambda number: recall(mine, short, number))
-    await bench.time("recall, long request", where, lambda number: recall(mine, long, number))
-    await bench.time("learn a five-call run", where, lambda number: learn(mine, number))
-    await bench.time("list 50 lessons", where, lambda _: mine.lessons(), repeat=30)
+    await bench.time(f"recall{how}", where, lambda n: recall(mine, short[n % len(short)]))
+    await bench.time(f"recall, long request{how}", where, lambda n: recall(mine, long[n % len(long)]))
+    await bench.time(f"learn a five-call run{how}", where, lambda n: learn(mine, short[-1 - n % 500]))
+    if not how:
+        await bench.time("list 50 lessons", where, lambda _: mine.lessons(), repeat=30)

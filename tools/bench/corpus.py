@@ -19,18 +19,30 @@ def data_folder() -> Path | None:
 @functools.cache
 def requests(count: int) -> list[str]:
     """Return requests to store. Past the public set's end, each is one of them with two words of another."""
+    return [text for text, _, _ in sourced_requests(count)]
+
+
+@functools.cache
+def sourced_requests(count: int) -> list[tuple[str, str, str]]:
+    """Return each request with the two that it was made from. A public one is its own source."""
     base = _lines("requests.txt", 10_000)
     chance = random.Random(1)
-    more = []
+    made = [(text, text, text) for text in chance.sample(base, len(base))]
     for text in itertools.islice(itertools.cycle(base), max(count - len(base), 0)):
-        other = chance.choice(base).split()
-        more.append(" ".join([text, *chance.sample(other, min(2, len(other)))]))
-    return (chance.sample(base, len(base)) + more)[:count]
+        other = chance.choice(base)
+        words = other.split()
+        made.append((" ".join([text, *chance.sample(words, min(2, len(words)))]), text, other))
+    return made[:count]
 
 
 @functools.cache
 def queries() -> list[str]:
     return _lines("queries.txt", 1_000)
+
+
+def shuffled(texts: list[str]) -> list[str]:
+    """Mix the subjects, which the public set lists in order."""
+    return random.Random(2).sample(texts, len(texts))
 
 
 def long_queries() -> list[str]:

@@ -1,18 +1,32 @@
 """Filled stores, and timing calls against them."""
 
+import itertools
 import statistics
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeAlias, TypeVar
 
-from agentexperience.core import Identity, Memory, Scope
+from agentexperience.core import Identity, Memory, RecallOutcome, Scope, ScopedMemory
+from agentexperience.core.flows.retrieve import Recalled
+from agentexperience.core.record.vectors import Fallback
+from agentexperience.core.settings import Settings, Timeouts
 from tools import testdb
 from tools.bench import corpus
 
 IDENTITY = Identity(principal="bench", scope=Scope("bench", "bench", "bench"))
+STORE_NAMES = {"sqlite": "SQLite", "postgres": "PostgreSQL"}
+PATIENT = Settings(timeouts=Timeouts(recall=60, vectors=60))
+"""The defaults, except that a slow recall is timed and not cut short."""
 _WARM_UP = 20
+_ROUNDS = 8
+_run_numbers = itertools.count()
+
+K = TypeVar("K")
+Contender: TypeAlias = Callable[[Sequence[str]], Awaitable[list[float]]]
+"""Handles each text in turn, and returns the milliseconds that each took."""
 
 
 @dataclass(frozen=True)
@@ -28,16 +42,18 @@ class Filled:
 class Bench:
     scratch: Path
     sizes: list[int]
+    """Empty where each suite is to choose."""
     stores: list[str]
     repeat: int
     cleanup: ExitStack
     server: testdb.Server | None = None
+    keep: Path | None = None
     _filled: dict[tuple[str, int], Filled] = field(default_factory=dict)
 
     async def filled(self) -> AsyncIterator[Filled]:
         """Yield each store at each size. Suites share them, so they grow by what a suite learns."""
         for store in self.stores:
-            for size in self.sizes:
+            for size in self.sizes or (1_000, 10_000):
                 if (store, size) not in self._filled:
                     self._filled[store, size] = await self._fill(store, size)
                 yield self._filled[store, size]
@@ -73,6 +89,46 @@ async def timings(call: Callable[[int], Awaitable[object]], repeat: int) -> list
         await call(number)
         times.append((time.perf_counter() - started) * 1000)
     return sorted(times[warm_up:])
+
+
+async def race(contenders: Mapping[K, Contender], texts: list[str], repeat: int) -> dict[K, float]:
+    """Return each contender's median. They take turns, so that noise hits all alike; no text comes twice."""
+    warm_up = len(texts) // 10
+    asked = texts[warm_up:][:repeat]
+    times: dict[K, list[float]] = {name: [] for name in contenders}
+    for contender in contenders.values():
+        await contender(texts[:warm_up])
+    for turn in range(_ROUNDS):
+        for name in reversed(times) if turn % 2 else times:
+            times[name] += await contenders[name](asked[turn::_ROUNDS])
+    return {name: statistics.median(each) for name, each in times.items()}
+
+
+def timed(call: Callable[[str], Awaitable[object]]) -> Contender:
+    async def contender(texts: Sequence[str]) -> list[float]:
+        times = []
+        for text in texts:
+            started = time.perf_counter()
+            await call(text)
+            times.append((time.perf_counter() - started) * 1000)
+        return times
+
+    return contender
+
+
+async def recall(mine: ScopedMemory, text: str) -> Recalled:
+    """Recall, and refuse to time an answer that a fault cut short."""
+    found = await mine.recall(text)
+    if found.outcome is not RecallOutcome.COMPLETED or found.fallback not in (None, Fallback.NOT_CONFIGURED):
+        raise RuntimeError(f"a recall ended {found.outcome} ({found.fallback}): {found.reason}")
+    return found
+
+
+async def learn(mine: ScopedMemory, text: str) -> None:
+    async with mine.run("task", task=text, verify=corpus.VERIFY, recall=False) as run:
+        corpus.act(run, next(_run_numbers), text)
+    if run.stored is None:
+        raise RuntimeError(f"a run was not stored: {run.finalization}")
 
 
 def header(*names: str) -> None:
