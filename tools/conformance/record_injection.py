@@ -37,7 +37,7 @@ async def _check(case: Path, steps: list[dict[str, Any]], site: Site) -> None:
         started = Instant.now().truncated()
         for step in steps:
             if "erase" in step:
-                await _erase(site, step["erase"])
+                await erase(site, step["erase"])
             else:
                 await _record(memory, step["record"])
     rows, ended = await read_injections(site), Instant.now()
@@ -62,7 +62,7 @@ async def _record(memory: Memory, step: dict[str, Any]) -> None:
     expect(await memory.store.record_injection(access_to(scope_of(step["scope"])), injection), True)
 
 
-async def _erase(site: Site, step: dict[str, Any]) -> None:
+async def erase(site: Site, step: dict[str, Any]) -> None:
     assert site.postgres
     await execute(
         site.postgres.owner_url,

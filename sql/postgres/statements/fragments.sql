@@ -49,7 +49,11 @@ WITH tables AS (
 SELECT ARRAY(SELECT name FROM tables), ARRAY(SELECT name FROM tables WHERE usable),
        EXISTS (SELECT FROM pg_proc p JOIN pg_namespace n ON n.oid = pronamespace
                 WHERE nspname = 'agent_experience' AND proname = 'search_experience_text' AND pronargs = 13
-                  AND has_function_privilege(p.oid, 'EXECUTE'))
+                  AND has_function_privilege(p.oid, 'EXECUTE')),
+       EXISTS (SELECT FROM pg_proc p JOIN pg_namespace n ON n.oid = pronamespace
+                WHERE nspname = 'agent_experience_python' AND proname = 'read_nearest'
+                  AND has_schema_privilege(n.oid, 'USAGE') AND has_function_privilege(p.oid, 'EXECUTE')),
+       coalesce((SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'vector'), '')
 
 -- name: applied_scripts
 SELECT name FROM agent_experience_python.migrations

@@ -20,6 +20,9 @@ class Catalog(msgspec.Struct, frozen=True, cache_hash=True):
     tables: frozenset[str]
     """Those that this role may read, by qualified name."""
     search_function: bool
+    nearest_function: bool
+    vector_schema: str
+    """Quoted, and empty without pgvector."""
 
     @property
     def own(self) -> bool:
@@ -30,13 +33,17 @@ class Catalog(msgspec.Struct, frozen=True, cache_hash=True):
     def tracked(self) -> bool:
         return "agent_experience.experience_injections" in self.tables
 
+    @property
+    def embeddings(self) -> bool:
+        return "agent_experience.experience_embeddings" in self.tables
+
     def statement(self, name: str, scope: Scope) -> str:
         return _expanded(name, self, scope.team is None, scope.agent is None, scope.user is None)
 
 
 async def read_catalog(connection: Connection) -> Catalog:
     """Raise if the database cannot be used as it stands."""
-    present, usable, search_function = await connection.fetchrow(sql.catalog)
+    present, usable, *features = await connection.fetchrow(sql.catalog)
     if _RECORDS not in present:
         raise StoreError(
             "the PostgreSQL database has no AgentExperience schema: run `agentexperience migrate`"
@@ -48,7 +55,7 @@ async def read_catalog(connection: Connection) -> Catalog:
     if _JOURNAL in usable:
         applied = {name for (name,) in await connection.fetch(sql.applied_scripts)}
         check_versions(applied)
-    return Catalog(frozenset(usable), search_function)
+    return Catalog(frozenset(usable), *features)
 
 
 def check_versions(applied: set[str]) -> None:
@@ -65,6 +72,8 @@ def check_versions(applied: set[str]) -> None:
 
 @functools.lru_cache(maxsize=4096)
 def _expanded(name: str, catalog: Catalog, *unset: bool) -> str:
+    if name == "vector_schema":
+        return catalog.vector_schema
     if name == "in_scope":  # `IS NOT DISTINCT FROM` is never an index condition.
         columns = zip(Scope.__struct_fields__, (False, False, False, *unset), strict=True)
         return " AND ".join(

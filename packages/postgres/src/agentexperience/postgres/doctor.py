@@ -9,7 +9,7 @@ import msgspec
 
 from agentexperience.core.errors import StoreError
 from agentexperience.postgres.database import Connection, Database
-from agentexperience.postgres.migrations import NEWER, Installed, installed
+from agentexperience.postgres.migrations import NEWER, VECTORS_SCRIPT, Installed, installed
 from agentexperience.postgres.statements import scripts, sql
 
 _OLDEST_VERSION = 15
@@ -54,12 +54,15 @@ async def _examine(connection: Connection) -> Diagnosis:
     facts = await connection.fetchrow(sql.server_facts)
     found = await installed(connection)
     findings = [_version(facts), _schema(found, facts)]
+    unindexed = []
     if found.has_records:
         secured = dict(await connection.fetch(sql.table_security))
         wanted = _wanted_privileges(searches=secured["agent_experience.experience_records"])
         missing = await connection.fetch(sql.missing_privileges, *zip(*wanted, strict=True))
         findings += [_privileges(found, facts, missing), _security(found, facts, secured)]
-    return Diagnosis((*findings, _pgvector(found, facts)))
+        if VECTORS_SCRIPT in found.applied and not missing:
+            unindexed = await connection.fetchval(sql.unindexed_widths)
+    return Diagnosis((*findings, _pgvector(found, facts, unindexed)))
 
 
 def _migrate(*options: str) -> str:
@@ -149,7 +152,7 @@ def _security(found: Installed, facts: Any, secured: dict[str, bool]) -> Finding
     return Finding(topic, True, "on")
 
 
-def _pgvector(found: Installed, facts: Any) -> Finding:
+def _pgvector(found: Installed, facts: Any, unindexed: list[int]) -> Finding:
     if found.pgvector is None:
         package = "" if facts["pgvector_available"] else "install pgvector on the server and "
         fix = f"an administrator must {package}run `CREATE EXTENSION vector;`; then, {_migrate()}"
@@ -161,4 +164,9 @@ def _pgvector(found: Installed, facts: Any) -> Finding:
     if found.foreign and not found.has_embeddings:
         fix = "for recall by meaning, run the vector migrations of the library that keeps the schema"
         return Finding("pgvector", True, f"{text}; there is no table of embeddings", fix)
+    if unindexed:
+        text += f"; a large scope's vectors of width {_some(list(map(str, unindexed)))} have no index"
+        return Finding(
+            "pgvector", True, text, f"for faster recall, {_migrate('--dimension', str(unindexed[0]))}"
+        )
     return Finding("pgvector", True, text)

@@ -17,6 +17,8 @@ LOCK_SECONDS = 60.0
 NEWER = "the database was migrated by a newer version of this library: upgrade agentexperience-postgres"
 
 _MAX_NAME_BYTES = 63
+_MAX_DIMENSION = 16_000
+VECTORS_SCRIPT = "own/0004_vectors.sql"
 _logger = logging.getLogger("agentexperience")
 
 
@@ -77,11 +79,17 @@ class _Options(msgspec.Struct, frozen=True, kw_only=True):
     role: str | None = None
     row_level_security: bool = False
     vectors: bool = False
+    dimension: int | None = None
     allow_erasure: bool = False
     allow_access_log_purge: bool = False
     allow_sealing: bool = False
 
     def __post_init__(self) -> None:
+        width = self.dimension
+        if width is not None and not (isinstance(width, int) and 1 <= width <= _MAX_DIMENSION):
+            raise UsageError(f"dimension must be a whole number from 1 to {_MAX_DIMENSION:,}")
+        if width is not None:
+            msgspec.structs.force_setattr(self, "vectors", True)
         if self.role is None:
             if self.opt_ins:
                 raise UsageError(f"{', '.join(self.opt_ins)}: name the role that is to be allowed")
@@ -133,6 +141,10 @@ def _access_step(options: _Options) -> str:
     return _step("access", row_level_security=str(bool(options.row_level_security)).lower(), **blocks)
 
 
+def _hnsw_step(dimension: int) -> str:
+    return _step("hnsw", dimension=f"{dimension:d}")
+
+
 async def _survey(connection: Connection, options: _Options) -> Installed:
     found = await installed(connection)
     if found.newer:
@@ -171,13 +183,18 @@ async def _transact(connection: Connection, opening: str, label: str, step: str)
 async def _migrate(connection: Connection, options: _Options, applied: list[str]) -> None:
     found = await _survey(connection, options)
     pending = found.pending(vectors=options.vectors)
-    if not (pending or found.acts_as_owner) and options == _Options():
+    only_schema = options == _Options(vectors=options.vectors, dimension=options.dimension)
+    if only_schema and not (pending or found.acts_as_owner):
         return  # The application may ask at every start, as a role that could change nothing.
     opening = _opening(options)
     for name in pending:
         if await _transact(connection, opening, name, _script_step(name)):
             applied.append(name)
     await _transact(connection, opening, "granting access", _access_step(options))
+    if options.dimension and VECTORS_SCRIPT in (*found.applied, *pending):
+        await _transact(connection, opening, "indexing the vectors", _hnsw_step(options.dimension))
+        for (statement,) in await connection.fetch(sql.hnsw_statements, options.dimension):
+            await connection.execute(statement)
 
 
 async def migrate(
@@ -186,6 +203,7 @@ async def migrate(
     role: str | None = None,
     row_level_security: bool = False,
     vectors: bool = False,
+    dimension: int | None = None,
     allow_erasure: bool = False,
     allow_access_log_purge: bool = False,
     allow_sealing: bool = False,
@@ -193,12 +211,13 @@ async def migrate(
     """Apply the scripts that are due, grant access, and name the scripts applied.
 
     `role` gets exactly the opt-ins given with it; roles granted earlier keep theirs.
-    Row-level security is never switched off.
+    Row-level security is never switched off. `dimension` implies `vectors`, and indexes those of that width.
     """
     options = _Options(
         role=role,
         row_level_security=row_level_security,
         vectors=vectors,
+        dimension=dimension,
         allow_erasure=allow_erasure,
         allow_access_log_purge=allow_access_log_purge,
         allow_sealing=allow_sealing,
@@ -215,6 +234,9 @@ async def migration_sql(database: Database | None, **options: Any) -> str:
         names = list(known_scripts())
     else:
         names = (await database.run(_survey, asked)).pending(vectors=asked.vectors)
+    ending = ["COMMIT;\n"]
+    if asked.dimension:  # A concurrent build cannot be part of a transaction.
+        ending.append(sql.hnsw_statements.replace("$1", f"{asked.dimension:d}") + " \\gexec\n")
     return "\n".join(
         [
             "-- Run as the database's owner: psql -v ON_ERROR_STOP=1 -f FILE",
@@ -222,6 +244,6 @@ async def migration_sql(database: Database | None, **options: Any) -> str:
             _opening(asked),
             *map(_script_step, names),
             _access_step(asked),
-            "COMMIT;\n",
+            *ending,
         ]
     )

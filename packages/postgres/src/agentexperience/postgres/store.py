@@ -30,14 +30,14 @@ class PostgresStore:
 
     def __init__(self, target: Any, *, create: bool = False, **options: Any) -> None:
         self.database = Database(target, **options)
-        self._sessions = Sessions(self.database)
+        self.sessions = Sessions(self.database)
 
     async def migrate(self, **options: Any) -> list[str]:
         """Apply the scripts that are missing, and return their names."""
         try:
             return await migrations.migrate(self.database, **options)
         finally:
-            self._sessions.forget()
+            self.sessions.forget()
 
     async def migration_sql(self, **options: Any) -> str:
         """Return what `migrate` would run, for an administrator."""
@@ -50,30 +50,30 @@ class PostgresStore:
         await self.database.close()
 
     async def insert(self, access: Access, entries: Sequence[Entry]) -> list[bool]:
-        return await self._sessions.run(access, records.insert, entries)
+        return await self.sessions.run(access, records.insert, entries)
 
     async def promote(self, access: Access, entry: Entry) -> bool:
-        return await self._sessions.run(access, records.promote, entry)
+        return await self.sessions.run(access, records.promote, entry)
 
     async def get(self, access: Access, ids: Sequence[UUID]) -> dict[UUID, Noted]:
-        return await self._sessions.run(access, records.get, ids)
+        return await self.sessions.run(access, records.get, ids)
 
     async def page(
         self, access: Access, *, statuses: Collection[Status], limit: int, only: UUID | None = None
     ) -> tuple[list[Listed], bool]:
-        return await self._sessions.run(access, records.page, statuses, limit, only)
+        return await self.sessions.run(access, records.page, statuses, limit, only)
 
     async def postings(self, access: Access, terms: Sequence[str]) -> Postings | None:
-        return await self._sessions.run(access, search.postings, terms)
+        return await self.sessions.run(access, search.postings, terms)
 
     async def candidates(self, access: Access, query: CandidateQuery) -> Found:
-        return await self._sessions.run(access, search.candidates, query)
+        return await self.sessions.run(access, search.candidates, query)
 
     async def search_text(self, access: Access, query: ContractSearch) -> list[tuple[Record, float]]:
-        return await self._sessions.run(access, search.search_text, query)
+        return await self.sessions.run(access, search.search_text, query)
 
     async def record_injection(self, access: Access, injection: Injection) -> bool:
-        return await self._sessions.run_once(access, records.count_injection, injection)
+        return await self.sessions.run_once(access, records.count_injection, injection)
 
     async def restore(self, access: Access, entries: Sequence[Entry], history: History) -> list[bool]:
-        return await self._sessions.run(access, restore.restore, entries, history)
+        return await self.sessions.run(access, restore.restore, entries, history)

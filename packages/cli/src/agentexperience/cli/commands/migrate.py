@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from agentexperience.cli.options import shared_options
-from agentexperience.cli.session import open_memory
+from agentexperience.cli.session import embedder, open_memory
 from agentexperience.cli.terminal import counted, echo, notice
 
 
@@ -27,6 +27,7 @@ async def _statements(options: dict[str, Any]) -> str:
 @click.option("--role", metavar="NAME", help="Grant an existing role what the application needs.")
 @click.option("--row-level-security", is_flag=True, help="Switch row-level security on. It then stays on.")
 @click.option("--vectors", is_flag=True, help="Install pgvector if it is missing, and add its tables.")
+@click.option("--dimension", type=int, metavar="N", help="As --vectors, and index the vectors of this width.")
 @click.option("--allow-erasure", is_flag=True, help="Let the role erase records and purge grants.")
 @click.option("--allow-access-log-purge", is_flag=True, help="Let the role purge old access-log rows.")
 @click.option("--allow-sealing", is_flag=True, help="Let the role seal existing records.")
@@ -37,6 +38,8 @@ def command(print_sql: bool, **options: Any) -> None:
 
     A role named with --role gets exactly the --allow options given with it. Other roles keep theirs.
     """
+    if options["dimension"] is None and (model := embedder()):  # For its width, it need not be loaded.
+        options["dimension"] = model.dimension
     if print_sql:
         echo(asyncio.run(_statements(options)))
         return

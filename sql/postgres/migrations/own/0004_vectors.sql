@@ -1,0 +1,181 @@
+-- Finding a scope's nearest vectors.
+
+-- One key for a scope, since its unset fields could be no index condition. Readers check the scope itself too.
+CREATE INDEX ix_py_embeddings_newest ON agent_experience.experience_embeddings (
+    hash_array_extended(ARRAY[tenant_id, application_id, project_id, team_id, agent_id, user_id], 0),
+    model_id, dimension, updated_at);
+
+-- The planner inlines this, so a caller's order and limit reach the index.
+CREATE FUNCTION agent_experience_python.vectors_in(p_scope text[])
+RETURNS SETOF agent_experience.experience_embeddings LANGUAGE sql STABLE AS $$
+    SELECT * FROM agent_experience.experience_embeddings
+     WHERE hash_array_extended(ARRAY[tenant_id, application_id, project_id, team_id, agent_id, user_id], 0)
+           = hash_array_extended(p_scope, 0)
+$$;
+
+-- Null unless the record is eligible, is in this scope, and has none of the lessons to skip.
+CREATE FUNCTION agent_experience_python.slot_of(p_id uuid, p_number bigint, p_skip bigint[]) RETURNS integer
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT c.slot FROM (SELECT number, slot FROM copies WHERE experience_id = p_id OFFSET 0) c
+             WHERE c.number = p_number
+               AND (p_skip = '{}'
+                    OR (SELECT lesson FROM wordings WHERE number = p_number AND slot = c.slot) <> ALL (p_skip))
+             LIMIT 1);
+END $$;
+
+CREATE FUNCTION agent_experience_python.cosine(a @vector_schema@.vector, b @vector_schema@.vector) RETURNS float8
+LANGUAGE sql IMMUTABLE
+RETURN 1 - coalesce(nullif(a OPERATOR(@vector_schema@.<=>) b, 'NaN'), 1);
+
+-- HNSW takes 2,000 components, or 4,000 of half precision, in which only a unit vector is sure to fit.
+CREATE FUNCTION agent_experience_python.hnsw_operand(p_vector text, p_width integer) RETURNS text
+LANGUAGE sql STABLE
+RETURN CASE WHEN p_width <= 2000 THEN format('(%s::%s.vector(%s))', p_vector, $name$@vector_schema@$name$, p_width)
+            WHEN p_width <= 4000
+            THEN format('(%2$s.l2_normalize(%1$s)::%2$s.halfvec(%3$s))', p_vector, $name$@vector_schema@$name$, p_width)
+       END;
+
+CREATE FUNCTION agent_experience_python.hnsw_index(p_width integer) RETURNS regclass
+LANGUAGE sql STABLE
+RETURN to_regclass('agent_experience.ix_experience_embeddings_hnsw_' || p_width::text);
+
+CREATE FUNCTION agent_experience_python.has_hnsw(p_width integer) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM pg_index WHERE indexrelid = agent_experience_python.hnsw_index(p_width) AND indisvalid);
+END $$;
+
+-- The statements that are due for this width to have its index. A build that was cut short leaves an invalid one.
+CREATE FUNCTION agent_experience_python.hnsw_statements(p_width integer, p_manner text) RETURNS SETOF text
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_index regclass := agent_experience_python.hnsw_index(p_width);
+    v_operand text := agent_experience_python.hnsw_operand('embedding', p_width);
+BEGIN
+    IF v_operand IS NULL OR agent_experience_python.has_hnsw(p_width)
+       OR EXISTS (SELECT FROM pg_stat_progress_create_index WHERE index_relid = v_index) THEN
+        RETURN;
+    END IF;
+    IF v_index IS NOT NULL THEN
+        RETURN NEXT format('DROP INDEX %s IF EXISTS %s', p_manner, v_index);
+    END IF;
+    RETURN NEXT format(
+        'CREATE INDEX %s IF NOT EXISTS ix_experience_embeddings_hnsw_%s ON agent_experience.experience_embeddings'
+        ' USING hnsw (%s %s.%s_cosine_ops) WHERE dimension = %2$s',
+        p_manner, p_width, v_operand, $name$@vector_schema@$name$,
+        CASE WHEN p_width <= 2000 THEN 'vector' ELSE 'halfvec' END);
+END $$;
+
+-- The widths at which some scope is large, and is searched in full for want of an index.
+CREATE FUNCTION agent_experience_python.unindexed_widths() RETURNS integer[]
+LANGUAGE sql STABLE SECURITY DEFINER SET search_path = agent_experience_python, pg_temp AS $$
+    SELECT ARRAY(
+        SELECT DISTINCT dimension FROM agent_experience.experience_embeddings
+         GROUP BY tenant_id, application_id, project_id, team_id, agent_id, user_id, model_id, dimension
+        HAVING count(*) > 2000 AND hnsw_operand('embedding', dimension) IS NOT NULL AND NOT has_hnsw(dimension)
+         ORDER BY 1)
+$$;
+
+-- The statement is made anew each time, as the index fits only one that names its width.
+CREATE FUNCTION agent_experience_python.walk(
+    p_scope text[], p_number bigint, p_model text, p_vector @vector_schema@.vector, p_limit integer, p_skip bigint[],
+    OUT slots integer[], OUT cosines float8[]
+)
+LANGUAGE plpgsql SET enable_sort = off AS $$
+DECLARE
+    v_width integer := @vector_schema@.vector_dims(p_vector);
+BEGIN
+    PERFORM set_config('hnsw.iterative_scan', 'relaxed_order', true),
+            set_config('hnsw.ef_search', least(greatest(2 * p_limit, 64), 1000)::text, true);
+    EXECUTE format(
+        'SELECT array_agg(slot), array_agg(cosine(embedding, $1))'
+        '  FROM (SELECT slot, embedding'
+        '          FROM (SELECT slot_of(experience_id, $3, $4) AS slot, embedding'
+        '                  FROM agent_experience.experience_embeddings'
+        '                 WHERE dimension = %s'
+        '                   AND ARRAY[tenant_id, application_id, project_id, team_id, agent_id, user_id, model_id] = $2'
+        '                 ORDER BY %s OPERATOR(%s.<=>) %s OFFSET 0) walked'
+        '         WHERE slot IS NOT NULL LIMIT $5) kept',
+        v_width, hnsw_operand('embedding', v_width), $name$@vector_schema@$name$, hnsw_operand('$1', v_width))
+       INTO slots, cosines USING p_vector, p_scope || p_model, p_number, p_skip, p_limit;
+END $$;
+
+-- `p_epoch`, `p_size` and `p_newest` are those of the caller's last sample. `sampled` is null while that one serves.
+CREATE FUNCTION agent_experience_python.read_nearest(
+    p_scope text[], p_model text, p_vector real[], p_limit integer, p_also uuid[], p_skip bigint[],
+    p_sample integer, p_epoch bigint, p_size integer, p_newest text,
+    OUT slots integer[], OUT cosines float8[], OUT candidates text, OUT also_cosines float8[], OUT mismatch text,
+    OUT sampled integer, OUT centre real[], OUT epoch bigint, OUT size integer, OUT newest text
+)
+LANGUAGE plpgsql STABLE SECURITY DEFINER
+SET search_path = agent_experience_python, pg_temp SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
+SET enable_bitmapscan = off SET jit = off SET datestyle = iso
+AS $$
+DECLARE
+    v_vector @vector_schema@.vector := p_vector::@vector_schema@.vector;
+    v_width integer := cardinality(p_vector);
+    v_number bigint;
+BEGIN
+    SELECT s.number, s.epoch INTO v_number, epoch FROM scopes s WHERE s.scope = p_scope AND inside(p_scope);
+    IF NOT FOUND THEN
+        sampled := 0;
+        RETURN;
+    END IF;
+
+    size := p_size;
+    IF epoch IS DISTINCT FROM p_epoch OR size < 50 OR EXISTS (
+        SELECT FROM vectors_in(p_scope)
+         WHERE model_id = p_model AND dimension = v_width AND updated_at > p_newest::timestamptz
+         ORDER BY updated_at OFFSET least(size / 50, 200) - 1
+    ) THEN
+        SELECT count(*), max(updated_at)::text INTO size, newest
+          FROM (SELECT updated_at FROM vectors_in(p_scope) WHERE model_id = p_model AND dimension = v_width
+                 ORDER BY updated_at DESC LIMIT 20000) counted;
+        SELECT count(*), @vector_schema@.avg(@vector_schema@.l2_normalize(embedding))::real[] INTO sampled, centre
+          FROM (SELECT embedding
+                  FROM (SELECT experience_id, embedding FROM vectors_in(p_scope)
+                         WHERE model_id = p_model AND dimension = v_width ORDER BY updated_at DESC OFFSET 0) e
+                 WHERE slot_of(experience_id, v_number, '{}') IS NOT NULL LIMIT p_sample) sample;
+        IF sampled = 0 THEN
+            mismatch := CASE
+                WHEN EXISTS (SELECT FROM vectors_in(p_scope)
+                              WHERE model_id = p_model AND slot_of(experience_id, v_number, '{}') IS NOT NULL)
+                THEN 'DimensionMismatch'
+                WHEN EXISTS (SELECT FROM vectors_in(p_scope) WHERE slot_of(experience_id, v_number, '{}') IS NOT NULL)
+                THEN 'ModelMismatch' END;
+            RETURN;
+        END IF;
+    END IF;
+
+    -- A walk passes over the other scopes' vectors too, each at several times the cost of one in a scan.
+    -- Before 0.8, pgvector cannot resume a walk.
+    IF size > 1000 AND has_hnsw(v_width) AND @vector_schema@.vector_norm(v_vector) > 0
+       AND current_setting('hnsw.max_scan_tuples', true) IS NOT NULL
+       AND (size >= 20000 OR size::float8 * size > 8 * p_limit * (
+               SELECT reltuples FROM pg_class WHERE oid = 'agent_experience.experience_embeddings'::regclass))
+    THEN
+        SELECT * INTO slots, cosines FROM walk(p_scope, v_number, p_model, v_vector, p_limit, p_skip);
+    END IF;
+    IF coalesce(cardinality(slots), 0) < p_limit THEN
+        SELECT array_agg(slot), array_agg(cosine) INTO slots, cosines
+          FROM (SELECT slot, cosine
+                  FROM (SELECT slot_of(experience_id, v_number, p_skip) AS slot, cosine
+                          FROM (SELECT experience_id, cosine(embedding, v_vector) FROM vectors_in(p_scope)
+                                 WHERE model_id = p_model AND dimension = v_width ORDER BY 2 DESC, 1 OFFSET 0) sorted
+                        OFFSET 0) placed
+                 WHERE slot IS NOT NULL LIMIT p_limit) kept;
+    END IF;
+    candidates := read_candidates(p_scope, slots, '{}', NULL, 0);
+    also_cosines := ARRAY(
+        SELECT (SELECT cosine(embedding, v_vector)
+                  FROM (SELECT * FROM agent_experience.experience_embeddings WHERE experience_id = wanted OFFSET 0) e
+                 WHERE model_id = p_model AND dimension = v_width
+                   AND ARRAY[tenant_id, application_id, project_id, team_id, agent_id, user_id] = p_scope)
+          FROM unnest(p_also) wanted);
+END $$;
+
+REVOKE EXECUTE ON FUNCTION
+    agent_experience_python.read_nearest, agent_experience_python.unindexed_widths, agent_experience_python.walk,
+    agent_experience_python.slot_of, agent_experience_python.vectors_in
+FROM PUBLIC;
