@@ -4,8 +4,9 @@ import sys
 
 from agentexperience.core.errors import UsageError
 from agentexperience.core.ports import Store, VectorIndex
+from agentexperience.vectors.local import LocalEmbedder
 
-__all__ = ["index_for"]
+__all__ = ["LocalEmbedder", "index_for"]
 
 
 def index_for(store: Store) -> VectorIndex:

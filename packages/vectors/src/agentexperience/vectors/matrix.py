@@ -1,4 +1,4 @@
-"""One scope's vectors of one model, in memory. They lie in cells, so that a search can pass most of them by."""
+"""The vectors of one scope and model, in memory, in cells so that a search can pass most of them by."""
 
 import bisect
 import copy
@@ -19,10 +19,11 @@ Row: TypeAlias = tuple[int, int, bytes]
 """A record's number, its lesson and its vector."""
 
 STORED = np.dtype("<f4")
-EXACT_UP_TO = 6000
+EXACT_UP_TO = 4000
 """A scope of no more vectors is always searched whole."""
 
-_PROBED = 3000
+_LEAST_DEPTH = 1500
+_TRIALS, _TRIAL_NEIGHBOURS, _TRIAL_RECALL = 512, 32, 0.987
 _CELLS_PER_ROOT = 2
 _TRAINING_PER_CELL, _TRAINING_ROUNDS = 40, 6
 _BATCH = 512
@@ -54,7 +55,7 @@ class _Cell(NamedTuple):
     lessons: NDArray[np.int64]
     units: Floats
 
-    def only(self, rows: NDArray[np.bool_]) -> "_Cell":
+    def only(self, rows: NDArray[np.bool_] | list[int]) -> "_Cell":
         return _Cell(self.records[rows], self.lessons[rows], self.units[rows])
 
 
@@ -72,6 +73,7 @@ class Matrix:
         )
         self._cells: list[_Cell] = []
         self._centres: Floats | None = None
+        self._depth = _LEAST_DEPTH
         self._changes = 0
         self._clustered_at = 0
         self._places: dict[int, tuple[int, int]] = {}
@@ -123,11 +125,12 @@ class Matrix:
     def nearest(self, unit: Floats, limit: int, skip_lessons: Sequence[int]) -> dict[int, float]:
         """Return the nearest records' cosines, the highest first."""
         scores, records = [], []
-        wanted = max(_PROBED, 8 * limit) if len(self) > EXACT_UP_TO else math.inf
-        if self._centres is None:
-            order, wanted = list(range(len(self._cells))), math.inf
+        wanted = math.inf
+        if self._centres is None or len(self) <= EXACT_UP_TO:
+            order = list(range(len(self._cells)))
         else:
             order = np.argsort(-self._centres.dot(unit)).tolist()
+            wanted = self._depth * max(1, len(self) / self._clustered_at) * max(1, limit / _TRIAL_NEIGHBOURS)
         skipped = np.sort(np.array(skip_lessons, np.int64))
         for number in order:
             cell = self._cells[number]
@@ -159,7 +162,8 @@ class Matrix:
         """Gather similar vectors in the same cells, by spherical k-means, unless it stops being `wanted`."""
         whole, random = _joined(self._cells), np.random.default_rng(0)
         count = int(_CELLS_PER_ROOT * math.sqrt(len(self)))
-        training = whole.units[random.permutation(len(self))[: count * _TRAINING_PER_CELL]]
+        drawn = whole.units[random.permutation(len(self))[: _TRIALS + count * _TRAINING_PER_CELL]]
+        trials, training = drawn[:_TRIALS], drawn[_TRIALS:]
         centres = training[:count]
         for _ in range(_TRAINING_ROUNDS):
             if not wanted():
@@ -169,7 +173,8 @@ class Matrix:
         homes = _groups(whole.units, centres)
         self._centres, self._cells = centres[list(homes)], [self._empty] * len(homes)
         for number, rows in enumerate(homes.values()):
-            self._extend(number, _Cell(*(column[rows] for column in whole)))
+            self._extend(number, whole.only(rows))
+        self._depth = max(_LEAST_DEPTH, _depth_needed(trials, whole.units, self._centres, [*homes.values()]))
         self._clustered_at, self._changes = len(self), 0
 
     def _unit(self, record: int) -> Floats:
@@ -180,7 +185,7 @@ class Matrix:
     def _add(self, new: _Cell) -> None:
         if self._centres is not None:
             for number, rows in _groups(new.units, self._centres).items():
-                self._extend(number, _Cell(*(column[rows] for column in new)))
+                self._extend(number, new.only(rows))
             return
         if not self._cells or len(self._cells[-1].records) >= _BATCH:
             self._cells.append(self._empty)
@@ -207,3 +212,19 @@ def _groups(vectors: Floats, centres: Floats) -> dict[int, list[int]]:
         for row, home in enumerate(homes.tolist(), start):
             groups[home].append(row)
     return groups
+
+
+def _depth_needed(trials: Floats, vectors: Floats, centres: Floats, cells: Sequence[list[int]]) -> int:
+    """Measure how many vectors a search must compare to miss almost none of the nearest.
+
+    That depends on the data: vectors that form no clusters end up being searched whole.
+    """
+    sizes, homes = np.array(list(map(len, cells))), np.empty(len(vectors), np.int64)
+    for number, rows in enumerate(cells):
+        homes[rows] = number
+    depths, passed = [], np.empty_like(sizes)
+    for some in np.array_split(trials, 16):
+        for cosines, order in zip(some @ vectors.T, np.argsort(-some @ centres.T), strict=True):
+            passed[order] = sizes[order].cumsum() - sizes[order]
+            depths.append(passed[homes[np.argpartition(cosines, -_TRIAL_NEIGHBOURS)[-_TRIAL_NEIGHBOURS:]]])
+    return int(np.quantile(depths, _TRIAL_RECALL)) + 1
