@@ -18,6 +18,7 @@ COMMANDS = {
     "lessons": ("lessons:command", "List the stored lessons, newest first."),
     "migrate": ("migrate:command", "Create the schema, or bring it up to date."),
     "recall": ("recall:command", "Print the block that an agent would get for a request."),
+    "reindex": ("reindex:command", "Embed the records that have no current vector."),
     "show": ("show:command", "Print one record and its lesson."),
 }
 """Each subcommand's `module:attribute` under `commands`, and its line in the help."""

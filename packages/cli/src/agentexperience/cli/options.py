@@ -35,6 +35,12 @@ def shared_options(command: _F) -> _F:
         _from_environment("team", "NAME", "Narrow the scope to a team."),
         _from_environment("agent", "NAME", "Narrow the scope to an agent."),
         _from_environment("user", "NAME", "Narrow the scope to a user."),
+        _from_environment(
+            "embedder",
+            "local",
+            "Also match by meaning, with a model that runs here. For import, recall, reindex and migrate.",
+            type=click.Choice(["local"], case_sensitive=False),
+        ),
         _shared(
             "detail",
             type=click.Choice(["safe", "full"], case_sensitive=False),

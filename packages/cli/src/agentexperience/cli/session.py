@@ -11,16 +11,18 @@ from msgspec.structs import asdict, replace
 from agentexperience.cli.options import shared
 from agentexperience.cli.terminal import notice
 from agentexperience.core.capture.classifiers import Classifier
-from agentexperience.core.errors import UsageError
+from agentexperience.core.errors import MissingPackageError, UsageError
 from agentexperience.core.events import Event
 from agentexperience.core.identity import Identity, Scope
 from agentexperience.core.memory import Memory
+from agentexperience.core.ports import Embedder
 from agentexperience.core.scoped import ScopedMemory
 from agentexperience.core.settings import Settings
 
 _T = TypeVar("_T")
 _NARROWING = ("team", "agent", "user")
 _RECALL_SECONDS = 30.0  # No agent is waiting, and each command starts with a cold database.
+_EMBED_SECONDS = 120.0
 
 
 def _principal() -> str:
@@ -65,18 +67,36 @@ def warn(event: Event) -> None:
         notice(f"Warning: {event.operation}: {event.reason or event.outcome}")
 
 
+def embedder() -> Embedder | None:
+    """Build the embedder that `--embedder` names, without loading it."""
+    if shared("embedder") is None:
+        return None
+    try:
+        from agentexperience.vectors import LocalEmbedder
+    except ModuleNotFoundError as error:
+        raise MissingPackageError("The local embedder", "local") from error
+    return LocalEmbedder()
+
+
 def open_memory(
-    *, create: bool = False, classifiers: Iterable[Classifier] = (), on_event: Callable[[Event], None] = warn
+    *,
+    create: bool = False,
+    embed: bool = False,
+    classifiers: Iterable[Classifier] = (),
+    on_event: Callable[[Event], None] = warn,
 ) -> Memory:
     """Build the command's `Memory`. Only a command that adds records may create a database."""
     settings = Settings()
-    settings = replace(settings, timeouts=replace(settings.timeouts, recall=_RECALL_SECONDS))
+    timeouts = replace(
+        settings.timeouts, recall=_RECALL_SECONDS, vectors=_RECALL_SECONDS, embed=_EMBED_SECONDS
+    )
     return Memory(
         shared("db"),
+        embedder=embedder() if embed else None,
         detail=shared("detail"),
         ignore_tools=shared("ignore_tool"),
         classifiers=classifiers,
-        settings=settings,
+        settings=replace(settings, timeouts=timeouts),
         on_event=on_event,
         create=create,
     )

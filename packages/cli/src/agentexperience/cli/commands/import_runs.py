@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, nullcontext
 from itertools import groupby
 from pathlib import Path
 from typing import IO
+from uuid import UUID
 
 import click
 
@@ -126,10 +127,13 @@ def command(
     A FIELD may be a dotted path. Bad entries are named, the rest are imported, and the exit status is 1.
     """
     adjusted: Counter[str | None] = Counter()
+    unembedded: set[UUID] = set()
 
     def on_event(event: Event) -> None:
         if (event.operation, event.outcome) == ("capture", "Adjusted"):
             adjusted[event.reason] += 1
+        if event.operation == "index" and event.failed:
+            unembedded.update(event.experience_ids)
         warn(event)
 
     declared = _tools(tools)
@@ -153,7 +157,8 @@ def command(
                 progress=progress,
             )
 
-        report = with_memory(work, open_memory(create=True, classifiers=classifiers, on_event=on_event))
+        memory = open_memory(create=True, embed=True, classifiers=classifiers, on_event=on_event)
+        report = with_memory(work, memory)
     if not report.read:
         raise click.ClickException("the input holds no entries")
     if as_json:
@@ -163,6 +168,8 @@ def command(
     if report.stored:
         for change, runs in adjusted.most_common():
             notice(f"In {counted(runs, 'run')} read, {change}.")
+    if unembedded:
+        notice(f"Stored without a vector: {counted(len(unembedded), 'run')}. The reindex command adds them.")
     if report.already_stored and (tools or classifiers):
         notice("A stored run is never rewritten: --tools and --error-label apply only to new runs.")
     if any("messages field" in entry.cause for entry in report.bad_entries):

@@ -5,14 +5,15 @@ from collections import Counter
 import click
 
 from agentexperience.cli.options import json_option, shared_options
-from agentexperience.cli.session import scope_name, with_memory
+from agentexperience.cli.session import open_memory, scope_name, with_memory
 from agentexperience.cli.terminal import echo, echo_json, notice, one_line, table
 from agentexperience.core.flows.retrieve import Recalled, RecallOutcome
+from agentexperience.core.recall.explain import why_chosen, why_omitted, why_text_alone
 
 _OMISSIONS_SHOWN = 10
 
 
-def _explanation(found: Recalled) -> str:
+def _explanation(found: Recalled, min_relevance: float) -> str:
     sections = []
     for number, lesson in enumerate(found.lessons, 1):
         terms = table(
@@ -20,7 +21,8 @@ def _explanation(found: Recalled) -> str:
             for term in lesson.components
         )
         title = f"Record {number}: {lesson.id}, task {one_line(lesson.task_id)}, score {lesson.score:.3f}"
-        sections.append(f"{title}\n{terms}")
+        why = why_chosen(lesson.components[0].value, found.bar, lesson.shared_terms, lesson.cosine)
+        sections.append(f"{title}\n  Chosen because {one_line(why)}.\n{terms}")
     if found.omitted:
         reasons = Counter(omission.reason for omission in found.omitted)
         closest = sorted(found.omitted, key=lambda omission: -(omission.relevance or 0))[:_OMISSIONS_SHOWN]
@@ -29,20 +31,25 @@ def _explanation(found: Recalled) -> str:
                 f"  {omission.id}",
                 omission.reason,
                 "" if omission.relevance is None else f"relevance {omission.relevance:.3f}",
-                omission.detail or "",
+                why_omitted(omission, found.bar, min_relevance),
             )
             for omission in closest
         )
         counts = ", ".join(f"{count} {reason}" for reason, count in reasons.most_common())
         more = f". The closest {len(closest)}:" if len(closest) < len(found.omitted) else ""
         sections.append(f"Left out: {counts}{more}\n{rows}")
-    return "\n\n".join(sections) or "No eligible record shares a search term with this request."
+    if not sections:
+        meaning = "" if found.fallback else ", or is near it in meaning"
+        sections.append(f"No eligible record shares a search term with this request{meaning}.")
+    if found.fallback:
+        sections.append(f"Matched by words alone, because {why_text_alone(found.fallback)}.")
+    return "\n\n".join(sections)
 
 
 @click.command("recall")
 @click.argument("words", metavar="TEXT", nargs=-1, required=True)
 @click.option(
-    "--explain", is_flag=True, help="Also print each lesson's score, and what was left out and why."
+    "--explain", is_flag=True, help="Also say why each lesson was chosen, and why each near miss was not."
 )
 @json_option
 @shared_options
@@ -51,13 +58,15 @@ def command(words: tuple[str, ...], explain: bool, as_json: bool) -> None:
     text = " ".join(words)
     if not text.strip():
         raise click.UsageError("TEXT is blank: give the request to find lessons for")
-    found = with_memory(lambda mine: mine.recall(text))
+    memory = open_memory(embed=True)
+    found = with_memory(lambda mine: mine.recall(text), memory)
     if found.outcome is not RecallOutcome.COMPLETED:
         raise click.ClickException(f"recall ended as {found.outcome}: {found.reason}")
     if as_json:
         echo_json(found)
     else:
-        parts = [found.block.rstrip("\n"), _explanation(found) if explain else ""]
+        floor = memory.settings.selection.min_relevance
+        parts = [found.block.rstrip("\n"), _explanation(found, floor) if explain else ""]
         if any(parts):
             echo("\n\n".join(filter(None, parts)))
     if not found.lessons:

@@ -12,7 +12,7 @@ from agentexperience.core.errors import UsageError
 from agentexperience.core.events import Event
 from agentexperience.core.flows.embedding import MAX_IN_FLIGHT, Vectors
 from agentexperience.core.flows.runtime import Runtime, cause
-from agentexperience.core.ports import Access
+from agentexperience.core.ports import Access, Embedder
 from agentexperience.core.recall.summary import content_hash, summary
 from agentexperience.core.recall.terms import embedded_text
 from agentexperience.core.record.ids import as_id
@@ -21,6 +21,7 @@ from agentexperience.core.record.vectors import Embedding, Indexable, Vector
 
 _BATCH = 32
 _MAX_WAITING = 1000
+_STALE = "the record changed while it was being embedded"
 
 
 class IndexOutcome(StrEnum):
@@ -83,7 +84,7 @@ class Index:
     ) -> Rebuilt:
         """Embed whatever has no current vector, in ID order. Each batch is committed, so it can resume.
 
-        It stops after `limit` records, or when three batches in a row fail.
+        It stops after `limit` records, or when three batches in a row fail; then it resumes with those.
         """
         if limit is not None and limit < 1:
             raise UsageError("limit must be at least 1")
@@ -92,15 +93,19 @@ class Index:
         wanted = None if ids is None else list(map(as_id, ids))
         cursor = None if after is None else as_id(after)
         counts: Counter[str] = Counter()
-        reason, failing = None, 0
+        reason, failing, sound = None, 0, cursor or UUID(int=0)
         while True:
             size = _BATCH if limit is None else min(_BATCH, limit - counts.total())
             batch = await self._vectors.index.indexable(self._access, after=cursor, limit=size, ids=wanted)
             results = await _index(self._runtime, self._vectors, self._access, batch, {})
             counts.update(map(_counted_as, results))
-            faults = [each.reason for each in results if each.outcome in _FAULTS]
-            reason, failing = (faults[-1], failing + 1) if faults else (reason, 0)
+            reason = next((each.reason for each in reversed(results) if each.reason), reason)
+            failing = failing + 1 if any(each.outcome in _FAULTS for each in results) else 0
             cursor = batch[-1].id if len(batch) == size else None
+            if failing == 3:
+                cursor = sound
+            elif cursor and not failing:
+                sound = cursor
             report = Rebuilt(examined=counts.total(), resume_after=cursor, reason=reason, **counts)
             if progress is not None:
                 await call(progress, report)
@@ -161,13 +166,13 @@ async def _index(
             text = embedded_text(each.request or "") or each.task_id
             if not each.eligible or not each.confidence >= runtime.settings.eligibility.min_confidence:
                 results[each.id] = Indexed(each.id, IndexOutcome.INELIGIBLE)
-            elif _is_current(each, text, model_id, vectors.embedder.dimension):
+            elif _is_current(each, text, vectors.embedder):
                 results[each.id] = Indexed(each.id, IndexOutcome.SKIPPED)
             else:
                 due.append((each, text))
         made = dict(known)
         if texts := list(dict.fromkeys(text for _, text in due if text not in made)):
-            answers = await runtime.tasks.within(timeouts.embed, vectors.embed(texts), "index")
+            answers = await runtime.tasks.within(timeouts.embed, vectors.embed_in_turn(texts), "index")
             made.update(zip(texts, answers, strict=True))
         fault = IndexOutcome.INDEX_FAILED
         embeddings = [
@@ -186,14 +191,15 @@ async def _index(
             )
             for (each, _), write in zip(due, writes, strict=True):
                 outcome = IndexOutcome.INDEXED if write.outcome == "Written" else IndexOutcome(write.outcome)
-                results[each.id] = Indexed(each.id, outcome)
+                results[each.id] = Indexed(each.id, outcome, _STALE if outcome == "Stale" else None)
     except Exception as error:
         return [results.get(each.id) or Indexed(each.id, fault, cause(error)) for each in batch]
     return [results[each.id] for each in batch]
 
 
-def _is_current(each: Indexable, text: str, model_id: str, dimension: int) -> bool:
-    if (each.model_id, each.dimension) != (model_id, dimension):
+def _is_current(each: Indexable, text: str, embedder: Embedder) -> bool:
+    model_id = embedder.model_id
+    if each.model_id != model_id or each.dimension != embedder.dimension:
         return False
     # The other libraries embed the summary. Accepting either keeps us from overwriting each other.
     texts = text, summary(each.task_id, each.request, each.lesson)

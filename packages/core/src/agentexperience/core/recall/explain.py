@@ -34,7 +34,9 @@ def why_chosen(relevance: float, bar: float, shared_terms: Sequence[str], cosine
     if len(shared_terms) > _TERMS_SHOWN:
         terms += f" and {len(shared_terms) - _TERMS_SHOWN} more"
     meaning = "" if cosine is None else f"; the cosine of their vectors is {cosine:.3f}"
-    return f"its relevance of {relevance:.3f} reaches the bar of {bar:.3f}; the requests share {terms}{meaning}"
+    return (
+        f"its relevance of {relevance:.3f} reaches the bar of {bar:.3f}; the requests share {terms}{meaning}"
+    )
 
 
 def why_omitted(omission: Omission, bar: float, min_relevance: float) -> str:
