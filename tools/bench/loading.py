@@ -68,6 +68,14 @@ async def roomy(database: testdb.Db) -> None:
     )
 
 
+async def hnsw_indexes(database: testdb.Db) -> list[tuple[str, str]]:
+    """Return each HNSW index's name and definition. Without one, the times would be those of a scan."""
+    listing = "SELECT indexname, indexdef FROM pg_indexes WHERE indexdef LIKE '%USING hnsw%'"
+    if not (indexes := await testdb.execute(database.superuser_url, listing)):
+        raise RuntimeError("no HNSW index was built")
+    return indexes
+
+
 async def _load(bench: Bench, plan: Plan, pool: ProcessPoolExecutor) -> Filled:
     in_process = asyncio.get_running_loop().run_in_executor
     if plan.store == "sqlite":
@@ -89,6 +97,7 @@ async def _load(bench: Bench, plan: Plan, pool: ProcessPoolExecutor) -> Filled:
         await roomy(database)
         async with Memory(database.owner_url) as owner:
             await owner.migrate(vectors=True, dimension=vectors.DIMENSION)
+        await hnsw_indexes(database)
     await testdb.execute(database.superuser_url, "VACUUM ANALYZE")
     return Filled(plan.store, plan.size, database.app_url, database)
 

@@ -7,6 +7,7 @@ load extensions, such as Debian's or conda-forge's.
 import asyncio
 import json
 import os
+import subprocess
 import sys
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -35,6 +36,7 @@ from tools.bench.harness import (
 )
 
 _SCRIPTS = Path(__file__).with_name("peer_scripts")
+_PYTHON = os.environ.get("AGENTEXPERIENCE_PEER_PYTHON", sys.executable)
 _NO_TELEMETRY = {
     "MEM0_TELEMETRY": "False",
     "ANONYMIZED_TELEMETRY": "False",
@@ -82,6 +84,8 @@ class Peer:
 async def run(bench: Bench) -> None:
     if (data := corpus.data_folder()) is None:
         sys.exit("peers needs the public requests and the port's driver: set AGENTEXPERIENCE_FIXTURES")
+    if "sqlite" in bench.stores and not _loads_extensions():
+        sys.exit(f"{_PYTHON} cannot load SQLite extensions: name another in AGENTEXPERIENCE_PEER_PYTHON")
     for size in bench.sizes or [10_000]:
         async with AsyncExitStack() as stack:
             results = await _compare(bench, stack, size, data.parent / "tools/port_peer.py")
@@ -160,6 +164,11 @@ async def _compare(bench: Bench, stack: AsyncExitStack, size: int, port: Path) -
     ]
 
 
+def _loads_extensions() -> bool:
+    probe = "import sqlite3; sqlite3.Connection.enable_load_extension"
+    return subprocess.run([_PYTHON, "-c", probe], capture_output=True).returncode == 0
+
+
 def _write_workload(folder: Path, size: int, embedder: vectors.Precomputed) -> None:
     stored = corpus.requests(size)
     texts = stored + corpus.queries()
@@ -169,9 +178,8 @@ def _write_workload(folder: Path, size: int, embedder: vectors.Precomputed) -> N
 
 @asynccontextmanager
 async def _started(folder: Path, script: Path, *arguments: str) -> AsyncIterator[Peer]:
-    python = os.environ.get("AGENTEXPERIENCE_PEER_PYTHON", sys.executable)
     process = await asyncio.create_subprocess_exec(
-        *("uv", "run", "--quiet", "--python", python, "--script", str(script), *arguments),
+        *("uv", "run", "--quiet", "--python", _PYTHON, "--script", str(script), *arguments),
         stdin=asyncio.subprocess.PIPE,
         stdout=asyncio.subprocess.PIPE,
         env=os.environ | _NO_TELEMETRY | {"MEM0_DIR": str(folder / "mem0")},
@@ -186,9 +194,7 @@ async def _load_postgres(peer: Peer, database: testdb.Db) -> None:
     """Have the peer load its records, and build its HNSW indexes afterwards, as ours are."""
     execute = partial(testdb.execute, database.superuser_url)
     await peer.answer()
-    indexes = await execute("SELECT indexname, indexdef FROM pg_indexes WHERE indexdef LIKE '%USING hnsw%'")
-    if not indexes:
-        raise RuntimeError("the peer made no HNSW index")
+    indexes = await loading.hnsw_indexes(database)
     for name, _ in indexes:
         await execute(f'DROP INDEX "{name}"')
     await peer.ask(["load"])
