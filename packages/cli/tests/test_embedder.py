@@ -66,3 +66,13 @@ def test_a_failing_embedder_costs_an_import_nothing_and_fails_reindex(embedder):
 def test_reindex_asks_for_an_embedder_and_migrate_takes_one():
     assert "--embedder local" in run("reindex").stderr
     assert run("migrate", "--embedder", "local").exit_code == 0
+
+
+@pytest.mark.pgvector
+def test_migrate_prepares_postgresql_for_the_embedders_width(database, embedder):
+    sql = run("migrate", "--db", database.owner_url, "--embedder", "local", "--print-sql").stdout
+    migrated = run("migrate", "--db", database.owner_url, "--embedder", "local")
+
+    assert "hnsw" in sql.lower()
+    assert str(embedder.dimension) in sql
+    assert (migrated.exit_code, embedder.calls) == (0, [])
