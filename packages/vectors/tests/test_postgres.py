@@ -114,7 +114,8 @@ async def test_skipped_lessons_and_ineligible_records_take_no_place(database, st
     revoked, skipped, kept = await fill(store, [[1, 0], [1, 1], [0, 1]])
     await execute(
         database.owner_url,
-        "UPDATE agent_experience.experience_records SET status = 'Revoked', revision = 2 WHERE experience_id = $1",
+        "UPDATE agent_experience.experience_records SET status = 'Revoked', revision = 2"
+        " WHERE experience_id = $1",
         revoked.id,
     )
 

@@ -98,8 +98,8 @@ class PostgresVectors:
                 return Neighbours(mismatch=row["mismatch"] and Fallback(row["mismatch"]))
             if len(self._samples) >= _MAX_SAMPLES:
                 self._samples.pop(next(iter(self._samples)), None)
-            centre, mark = np.array(row["centre"], np.float32), (row["epoch"], row["size"], row["newest"])
-            sample = self._samples[key] = _Sample(centre, row["sampled"], mark, now)
+            centre, fresh = np.array(row["centre"], np.float32), (row["epoch"], row["size"], row["newest"])
+            sample = self._samples[key] = _Sample(centre, row["sampled"], fresh, now)
         assert sample is not None
         heads = {each.slot: each for each in _FOUND.decode(row["candidates"]).candidates}
         hits = zip(row["cosines"] or (), row["slots"] or (), strict=True)
