@@ -12,7 +12,7 @@ from agentexperience.core.flows.runtime import Runtime
 from agentexperience.core.flows.search import TextSearch
 from agentexperience.core.recall import closeness, ranking
 from agentexperience.core.recall.selection import Scored, select
-from agentexperience.core.recall.terms import LONG_REQUEST, terms
+from agentexperience.core.recall.terms import LONG_REQUEST, reading
 from agentexperience.core.record.index import Candidate, CandidateQuery
 from tools.bench import corpus, loading
 from tools.bench.harness import IDENTITY, PATIENT, Filled, recall
@@ -42,7 +42,7 @@ async def returned(where: Filled, embedder: Precomputed, queries: list[str]) -> 
             text = prepare_request(query, PATIENT.prepare)
             search, usual, cosines = await _begin(hybrid._runtime, text, matrix)
             # A record that shares no term, and has a thousand nearer ones before it, cannot be chosen.
-            places = {at for term in terms(text) for at in holders[term]}
+            places = {at for term in reading(text).terms for at in holders[term]}
             places.update(np.argsort(cosines)[-_NEAREST:].tolist())
             overlaps = search.include(candidates[at] for at in places)
             known = {candidates[at].id: float(cosines[at]) for at in places}

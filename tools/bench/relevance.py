@@ -15,6 +15,7 @@ from typing import NamedTuple
 from agentexperience.core import Embedder, Identity, Memory, RecallOutcome, Scope
 from agentexperience.vectors import LocalEmbedder
 from tools.bench import corpus
+from tools.bench.harness import Bench, header, row
 
 HALF = slice(1, None, 2)
 
@@ -29,7 +30,7 @@ class Answer(NamedTuple):
 async def answers(url: str, path: Path, embedder: Embedder | None, half: slice = HALF) -> list[Answer]:
     """Learn a set's texts, each with steps of its own, and recall with its queries."""
     data = json.loads(await asyncio.to_thread(path.read_bytes))
-    scope = Scope("bench", "relevance", path.stem, team=embedder and embedder.model_id)
+    scope = Scope("bench", "relevance", path.stem, team=embedder.model_id if embedder else None)
     async with Memory(url, embedder=embedder) as memory:
         mine = memory.acting_as(Identity(principal="bench", scope=scope))
         runs = [mine.run("task", task=each["text"], verify=corpus.VERIFY) for each in data["stored"]]

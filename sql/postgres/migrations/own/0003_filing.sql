@@ -9,6 +9,7 @@ RETURN rtrim(
 CREATE FUNCTION agent_experience_python.post(p_number bigint, p_slot integer, p_terms text[], p_value integer)
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
+    p_terms := ARRAY(SELECT term FROM unnest(p_terms) term WHERE term NOT LIKE '~%');
     p_terms := p_terms || ARRAY(
         SELECT '#' || place FROM generate_series(0, 9) place WHERE least(cardinality(p_terms), 1023) >> place & 1 = 1);
     INSERT INTO postings AS p

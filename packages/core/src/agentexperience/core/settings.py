@@ -71,6 +71,7 @@ CONTRACT = Settings(
         fold=False,
         prefer_fixes=False,
         drop_mostly_failed=False,
+        merge="higher",
         candidates=50,
     ),
     block=BlockPolicy(layout="compact", max_records=8),

@@ -73,7 +73,9 @@ class LocalEmbedder:
             step = order[start : start + _STEP]
             made = await loop.run_in_executor(lane, _infer, model, [texts[at] for at in step])
             vectors.update(zip(step, made, strict=True))
-        return [vectors[at] for at in range(len(texts))]
+        # The default model reads Latin script only, and finds all texts in another one alike.
+        blind = self._source == DEFAULT_MODEL
+        return [vectors[at] * (not blind or _mostly_latin(text)) for at, text in enumerate(texts)]
 
     async def _model(self) -> "TextEmbedding":
         with self._lock:
@@ -95,6 +97,11 @@ class LocalEmbedder:
             loading.set_exception(error)
         else:
             loading.set_result(model)
+
+
+def _mostly_latin(text: str) -> bool:
+    letters = list(filter(str.isalpha, text[:1000]))
+    return 4 * sum(letter > "\u024f" for letter in letters) <= len(letters)
 
 
 def _infer(model: "TextEmbedding", texts: list[str]) -> "list[NDArray[np.float32]]":

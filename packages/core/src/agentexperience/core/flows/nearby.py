@@ -7,10 +7,12 @@ from uuid import UUID
 
 from agentexperience.core.flows.embedding import MAX_IN_FLIGHT, ProviderError, Vectors
 from agentexperience.core.flows.runtime import Runtime, cause
+from agentexperience.core.flows.sanitize import sanitized
 from agentexperience.core.flows.search import TextSearch, contract_query
 from agentexperience.core.ports import Access
 from agentexperience.core.recall import closeness
 from agentexperience.core.recall.indexing import candidates_of
+from agentexperience.core.recall.merge import merged, vector_relevance
 from agentexperience.core.recall.selection import Scored
 from agentexperience.core.recall.terms import LONG_REQUEST, embedded_text
 from agentexperience.core.record.vectors import Fallback, Neighbours, Vector, VectorQuery
@@ -38,7 +40,7 @@ class VectorSearch:
         self.unseen = 0.0
         self.usual = 0.0
         try:
-            self._embedding = self._start(lambda: vectors.embed([self.embedded]))
+            self._embedding = self._start(self._embed)
         except ProviderError as error:
             self.fallback, self.reason = Fallback.PROVIDER_UNAVAILABLE, cause(error)
 
@@ -72,8 +74,11 @@ class VectorSearch:
             if near.mismatch:
                 self.fallback, self.reason = near.mismatch, "the stored vectors are another model's: reindex"
                 return scored
-            if not near.sampled:
+            if not near.sampled or not any(vector):
                 return scored
+            if (policy := self._runtime.settings.selection).merge == "higher":
+                closest = [(vector_relevance(cosine), candidate) for cosine, candidate in near.nearest]
+                return merged(scored, closest, policy.min_vector_relevance)
             unrelated, blamed = None, Fallback.PROVIDER_UNAVAILABLE
             if closeness.needs_stand_ins(near.background, near.sampled):
                 unrelated = await self._finish(self._start(lambda: self._vectors.unrelated(vector)))
@@ -92,6 +97,11 @@ class VectorSearch:
             last = min(near.nearest, key=lambda each: each[0])[1].id
             self.unseen = next(relevance for relevance, candidate in fused if candidate.id == last)
         return fused
+
+    async def _embed(self) -> list[Vector]:
+        if (sanitizer := self._runtime.sanitizer) is not None:  # The provider may be a third party.
+            self.embedded = embedded_text(await sanitized(self._text, sanitizer))
+        return await self._vectors.embed([self.embedded])
 
     async def _nearest(self, query: VectorQuery) -> Neighbours:
         index, settings = self._vectors.index, self._runtime.settings

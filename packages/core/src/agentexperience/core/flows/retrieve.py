@@ -250,7 +250,7 @@ def _lesson(
         score=ranked.score,
         components=ranked.components,
         shared_terms=tuple(term for term in candidate.terms.split(" ") if term in asked),
-        cosine=nearby and nearby.cosine(record.id),
+        cosine=nearby.cosine(record.id) if nearby else None,
         verified_runs=ranked.verified_runs,
         total_runs=ranked.total_runs,
     )

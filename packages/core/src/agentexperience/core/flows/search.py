@@ -10,6 +10,7 @@ from agentexperience.core.recall import relevance
 from agentexperience.core.recall.bitmaps import assemble, nearest
 from agentexperience.core.recall.cache import View
 from agentexperience.core.recall.indexing import candidates_of
+from agentexperience.core.recall.relevance import Asked
 from agentexperience.core.recall.selection import Scored
 from agentexperience.core.recall.terms import asked_readings
 from agentexperience.core.record.index import SIZE_TERMS, Candidate, CandidateQuery, ContractSearch
@@ -27,9 +28,9 @@ class TextSearch:
         self._runtime, self._access = runtime, access
         self._text = text
         self._readings = asked_readings(text)
-        self.terms = {*SIZE_TERMS, *(term for reading in self._readings for term in reading)}
+        self.terms = {*SIZE_TERMS, *(term for reading in self._readings for term in reading.terms)}
         self._candidates: dict[tuple[int, str], Candidate] = {}
-        self._asked: list[dict[str, float]] = []
+        self._asked: list[Asked] = []
         self.unseen = 0.0
         """About the best relevance that the last limit may have hidden."""
 
@@ -44,7 +45,7 @@ class TextSearch:
             if view is None:
                 return await self._find_without_index(limit)
             weights = self._weights(view)
-            near = [nearest(asked, view.bitmaps, limit) for asked in weights]
+            near = [nearest(asked.weights, view.bitmaps, limit) for asked in weights]
             since, slots = view.state.slots, [slot for each in near for slot in each.slots]
             query = CandidateQuery(slots=slots, skip_lessons=list(skip_lessons), since=since)
             found = await runtime.store.candidates(access, query)
@@ -70,7 +71,9 @@ class TextSearch:
         """Score more candidates, with all that have been read so far."""
         self._candidates.update(((each.id.int, each.terms), each) for each in candidates)
         known = self._candidates.values()
-        return relevance.combined([relevance.overlaps(asked, known) for asked in self._asked or [{"": 1.0}]])
+        return relevance.combined(
+            [relevance.overlaps(asked, known) for asked in self._asked or [Asked({"": 1.0})]]
+        )
 
     async def _complete(self, view: View | None) -> View | None:
         """Read the bitmaps that `view` lacks."""
@@ -89,17 +92,21 @@ class TextSearch:
     async def _find_without_index(self, limit: int) -> list[Scored]:
         """Score what the contract's search finds. Each term's weight comes from those records alone."""
         settings = self._runtime.settings
-        query = contract_query(self._text, limit, settings, 1 if min(map(len, self._readings)) < 4 else 2)
+        query = contract_query(
+            self._text, limit, settings, 1 if min(len(each.terms) for each in self._readings) < 4 else 2
+        )
         rows = await cast(ContractSearcher, self._runtime.store).search_text(self._access, query)
         candidates = candidates_of([record for record, _ in rows], settings.block)
         frequencies = Counter(term for each in candidates for term in each.terms.split(" "))
-        self._asked = [relevance.weights(terms, frequencies, _ASSUMED_SIZE) for terms in self._readings]
+        self._asked = [relevance.weighed(terms, frequencies, _ASSUMED_SIZE) for terms in self._readings]
         return self.include(candidates)
 
-    def _weights(self, view: View) -> list[dict[str, float]]:
-        frequencies = {term: view.bitmaps[term].bit_count() for reading in self._readings for term in reading}
+    def _weights(self, view: View) -> list[Asked]:
+        frequencies = {
+            term: view.bitmaps[term].bit_count() for reading in self._readings for term in reading.terms
+        }
         wordings = max(view.state.wordings, *frequencies.values())
-        return [relevance.weights(reading, frequencies, wordings) for reading in self._readings]
+        return [relevance.weighed(reading, frequencies, wordings) for reading in self._readings]
 
 
 def contract_query(

@@ -24,8 +24,8 @@ UNRELATED = (
 _ENOUGH = 32
 _STAND_INS = 4
 _MOST_UNIFORM = 0.4
-_FROM_VECTOR = 0.75
-_CURVE = 1.28
+_FROM_VECTOR = 0.6
+_CURVE = 1.6
 
 
 def needs_stand_ins(background: float, sampled: int) -> bool:
@@ -46,14 +46,14 @@ def usual(background: float, sampled: int, unrelated: float | None) -> float:
 def fused(
     overlaps: Iterable[Scored], cosines: Mapping[UUID, float], usual: float, *, partly_seen: bool
 ) -> list[Scored]:
-    """Weigh each record's closeness with its overlap. One without a vector has its overlap alone.
+    """Weigh each record's closeness with its overlap. Without a vector, or with a zero one, overlap decides.
 
     If the request was `partly_seen` by the model, closeness can only add.
     """
     scored = []
     for overlap, candidate in overlaps:
         relevance = overlap
-        if (cosine := cosines.get(candidate.id)) is not None and usual < 0.999:
+        if (cosine := cosines.get(candidate.id)) and usual < 0.999:
             closeness = min(max(cosine - usual, 0) / (1 - usual), 1) ** _CURVE
             relevance = _FROM_VECTOR * closeness + (1 - _FROM_VECTOR) * overlap
         scored.append((max(relevance, overlap) if partly_seen else relevance, candidate))

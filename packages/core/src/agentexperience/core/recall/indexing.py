@@ -8,7 +8,7 @@ import msgspec
 
 from agentexperience.core.block.note import note_of
 from agentexperience.core.block.policy import BlockPolicy
-from agentexperience.core.recall.terms import stored_readings
+from agentexperience.core.recall.terms import Reading, stored_readings
 from agentexperience.core.record.index import Candidate, Entry, Wording
 from agentexperience.core.record.note import Note
 from agentexperience.core.record.values import MODEL_KEY, LifecycleEvent, Record
@@ -34,7 +34,8 @@ def entry_for(
         lesson=int.from_bytes(_digest(steps.fingerprint.encode())[:8], signed=True),
         has_fix=steps.has_fix,
         wordings=tuple(
-            Wording(_digest(kind + " ".join(sorted(terms)).encode()), terms) for terms in readings
+            Wording(_digest(kind + " ".join(sorted(terms)).encode()), terms)
+            for terms in map(Reading.stored, readings)
         ),
     )
 

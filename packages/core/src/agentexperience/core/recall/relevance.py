@@ -3,39 +3,64 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from operator import itemgetter
+from typing import NamedTuple
 
-from agentexperience.core.record.index import Candidate
+from agentexperience.core.recall.terms import Reading
+from agentexperience.core.record.index import PHRASING, Candidate
 
-_UNSEEN = 0.7
+_SHARPNESS = 1.5
+_UNSEEN = 0.6
+_MOST_BACKGROUND = 0.15
+_FROM_PHRASING = 0.55
+_USUALLY_ALIKE = 0.3
+_PHRASING = " " + PHRASING
 _PASTED = 0.2
 """The share of a long request's relevance that comes from its whole text; the rest is from what was asked."""
 _PASTED_ALONE = 0.6
 """How far the whole text stands in for a question that matches less well."""
 
 
-def weights(terms: Sequence[str], frequencies: Mapping[str, int], wordings: int) -> dict[str, float]:
-    """Return how telling each term is. Unlike BM25's weight, it stays positive when every request has it."""
-    # A term that nothing stored holds is as often a name or a typo as a sign of another subject.
-    unseen = _UNSEEN * (math.log(wordings + 1) + 1) ** 2
-    return {
-        term: (math.log((wordings + 1) / (frequency + 1)) + 1) ** 2
-        if (frequency := frequencies.get(term))
-        else unseen
-        for term in terms
-    }
+class Asked(NamedTuple):
+    """A reading of the request, weighed for one scope."""
+
+    weights: dict[str, float]
+    phrasing: int = 0
+    background: float = 0.0
+    """About its overlap with a record picked at random."""
 
 
-def overlaps(asked: Mapping[str, float], candidates: Iterable[Candidate]) -> list[tuple[float, Candidate]]:
-    """Score each candidate by the weighted Dice overlap of its terms with the request's."""
-    total = sum(asked.values())
-    usual = total / len(asked)
-    held, weight = asked.__contains__, asked.__getitem__
+def weighed(reading: Reading, frequencies: Mapping[str, int], wordings: int) -> Asked:
+    """Say how telling each term is. Unlike BM25's weight, it stays positive when every request has it."""
+    weights, expected = {}, 0.0
+    for term in reading.terms:
+        frequency = frequencies.get(term, 0)
+        weight = (math.log((wordings + 1) / (frequency + 1)) + 1) ** _SHARPNESS
+        # A term that nothing stored holds is as often a name or a typo as a sign of another subject.
+        weights[term] = weight if frequency else weight * _UNSEEN
+        expected += weight * max(frequency - 1, 0) / (wordings + 1)
+    return Asked(weights, reading.phrasing, min(expected / sum(weights.values()), _MOST_BACKGROUND))
+
+
+def overlaps(asked: Asked, candidates: Iterable[Candidate]) -> list[tuple[float, Candidate]]:
+    """Score each candidate by the weighted cosine of its terms with the request's, then by its phrasing."""
+    weights, phrasing, background = asked
+    total = sum(weights.values())
+    usual = total / len(weights)
+    held, weight, stop_words = weights.__contains__, weights.__getitem__, phrasing.bit_count()
     scored = []
     for candidate in candidates:
-        stored = candidate.terms.split(" ")
+        terms, _, theirs = candidate.terms.partition(_PHRASING)
+        stored = terms.split(" ")
         shared = list(filter(held, stored))
         common = sum(map(weight, shared))
-        scored.append((2 * common / (total + common + usual * (len(stored) - len(shared))), candidate))
+        overlap = common / math.sqrt(total * (common + usual * (len(stored) - len(shared))))
+        if phrasing and theirs:
+            bits = int(theirs, 16)
+            alike = 2 * (bits & phrasing).bit_count() / (bits.bit_count() + stop_words)
+        else:  # Keywords, another language or another library's record: only the terms can tell.
+            alike = max(_USUALLY_ALIKE, overlap**4)
+        above = max(overlap - background, overlap * 0.1) / (1 - background)
+        scored.append((above * (1 - _FROM_PHRASING + _FROM_PHRASING * alike), candidate))
     return scored
 
 

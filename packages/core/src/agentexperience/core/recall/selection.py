@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from operator import itemgetter
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 from uuid import UUID
 
 import msgspec
@@ -17,7 +17,7 @@ Scored: TypeAlias = tuple[float, Candidate]
 
 
 class SelectionPolicy(msgspec.Struct, frozen=True, kw_only=True):
-    min_relevance: float = 0.35
+    min_relevance: float = 0.24
     """A weaker match is no lesson, even if nothing better is stored."""
     share_of_best: float = 0.86
     """A match below this share of the best one's relevance is left out."""
@@ -27,6 +27,10 @@ class SelectionPolicy(msgspec.Struct, frozen=True, kw_only=True):
     """Show lessons with the same steps as one entry."""
     prefer_fixes: bool = True
     drop_mostly_failed: bool = True
+    merge: Literal["fused", "higher"] = "fused"
+    """How text and vectors are joined. "higher" is the contract's way."""
+    min_vector_relevance: float | None = None
+    """With "higher", the floor for a vector's match."""
     candidates: int = 16
 
     def __post_init__(self) -> None:

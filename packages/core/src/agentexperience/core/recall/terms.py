@@ -5,8 +5,11 @@ import re
 import threading
 import unicodedata
 from collections import Counter
+from typing import NamedTuple
 
 import Stemmer
+
+from agentexperience.core.record.index import PHRASING
 
 # The English stop words of PostgreSQL, so that our terms agree with the contract's lexemes.
 STOP_WORDS = frozenset(
@@ -18,6 +21,7 @@ STOP_WORDS = frozenset(
     both each few more most other some such no nor not only own same so than too very s t can will just
     don should now""".split()  # noqa: SIM905
 )
+_BITS = {word: 1 << place for place, word in enumerate(sorted(STOP_WORDS))}  # Stored: never renumber.
 LONG_REQUEST = 400
 """A request longer than this may be mostly pasted material around what was asked."""
 
@@ -34,30 +38,41 @@ _MACHINE_LINE = re.compile(
 _local = threading.local()
 
 
-def terms(text: str) -> tuple[str, ...]:
-    """Return the distinct terms in order: stemmed words, less stop words, IDs and numbers."""
+class Reading(NamedTuple):
+    """A request, or a part of it, as recall compares it."""
+
+    terms: tuple[str, ...]
+    phrasing: int
+    """One bit for each stop word in it. "Why was" and "how can" ask different things of the same terms."""
+
+    def stored(self) -> tuple[str, ...]:
+        return (*self.terms, f"{PHRASING}{self.phrasing:x}") if self.phrasing else self.terms
+
+
+def reading(text: str) -> Reading:
     words = _words(text)
     found = dict.fromkeys(filter(None, map(_term, words)))
     # A request made only of IDs or stop words can still be asked again.
-    return tuple(found or dict.fromkeys(word[:_MAX_WORD] for word in words))
+    terms = tuple(found or dict.fromkeys(word[:_MAX_WORD] for word in words))
+    return Reading(terms, sum(map(_BITS.__getitem__, STOP_WORDS.intersection(words))))
 
 
-def stored_readings(request: str) -> list[tuple[str, ...]]:
-    """Return the terms of a whole request and, if most of it was pasted in, of what the person wrote."""
-    readings = [terms(request)]
+def stored_readings(request: str) -> list[Reading]:
+    """Read a whole request and, if most of it was pasted in, what the person wrote."""
+    readings = [reading(request)]
     if len(request) > LONG_REQUEST and (written := _written(request)):
-        readings.append(terms(written))
-    return [reading for reading in dict.fromkeys(readings) if reading]
+        readings.append(reading(written))
+    return [each for each in dict.fromkeys(readings) if each.terms]
 
 
-def asked_readings(request: str) -> list[tuple[str, ...]]:
+def asked_readings(request: str) -> list[Reading]:
     """Return the readings to search by. A long request's last line is one, as the question often is."""
     readings = stored_readings(request)
     if len(request) > LONG_REQUEST:
         last = request.rstrip().rpartition("\n")[2]
         if len(last) > LONG_REQUEST:
             last = _SENTENCE_END.split(last[-LONG_REQUEST:])[-1]
-        if len(question := terms(last)) > 1 and question not in readings:
+        if len((question := reading(last)).terms) > 1 and question not in readings:
             readings.append(question)
     return readings
 

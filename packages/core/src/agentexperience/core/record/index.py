@@ -13,12 +13,15 @@ from agentexperience.core.record.values import LifecycleEvent, Record, Status
 
 BLOCK_SLOTS = 8192
 CATCH_UP = 200
+PHRASING = "~"
+"""Opens a wording's last term if that stands for its stop words. Such a term is compared, and not posted."""
 SIZE_TERMS = tuple(f"#{place}" for place in range(10))
 """A wording is also posted under one of these for each set bit of its number of terms."""
 
 
 def posted(terms: Sequence[str]) -> list[str]:
     """Return everything that a wording with these terms is posted under."""
+    terms = [term for term in terms if not term.startswith(PHRASING)]
     size = min(len(terms), 2 ** len(SIZE_TERMS) - 1)
     return [*terms, *(term for place, term in enumerate(SIZE_TERMS) if size >> place & 1)]
 

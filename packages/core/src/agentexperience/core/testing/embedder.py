@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable, Mapping
 
 from agentexperience.core.errors import UsageError
-from agentexperience.core.recall.terms import terms
+from agentexperience.core.recall.terms import reading
 
 _TOPIC_WEIGHT = 4.0
 
@@ -30,7 +30,7 @@ class ScriptedEmbedder:
         self.calls: list[list[str]] = []
         """The texts of each call so far."""
         self._phrases = [
-            (topic, frozenset(terms(phrase)))
+            (topic, frozenset(reading(phrase).terms))
             for topic, phrases in (topics or {}).items()
             for phrase in (topic, *([phrases] if isinstance(phrases, str) else phrases))
         ]
@@ -41,7 +41,7 @@ class ScriptedEmbedder:
 
     def vector(self, text: str) -> list[float]:
         """Return a text's vector, without recording a call."""
-        words = set(terms(text))
+        words = set(reading(text).terms)
         found = [(topic, phrase) for topic, phrase in self._phrases if phrase and phrase <= words]
         weights = dict.fromkeys(sorted(words.difference(*(phrase for _, phrase in found))), 1.0)
         weights |= {f"topic {topic}": _TOPIC_WEIGHT for topic, _ in found}
