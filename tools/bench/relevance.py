@@ -1,6 +1,6 @@
 """How often recall gives the right lesson, or none, on four labelled sets, with default settings.
 
-Settings were tuned on each set's even-numbered queries. The odd-numbered ones are reported.
+Settings were tuned on each set's even-numbered queries. The odd-numbered ones are held out.
 """
 
 import asyncio
@@ -17,7 +17,7 @@ from agentexperience.vectors import LocalEmbedder
 from tools.bench import corpus
 from tools.bench.harness import Bench, header, row
 
-HALF = slice(1, None, 2)
+HALVES = {"held out": slice(1, None, 2), "tuning": slice(0, None, 2)}
 
 
 class Answer(NamedTuple):
@@ -27,7 +27,7 @@ class Answer(NamedTuple):
     """Each lesson's place among the stored texts, and its label."""
 
 
-async def answers(url: str, path: Path, embedder: Embedder | None, half: slice = HALF) -> list[Answer]:
+async def answers(url: str, path: Path, embedder: Embedder | None) -> list[Answer]:
     """Learn a set's texts, each with steps of its own, and recall with its queries."""
     data = json.loads(await asyncio.to_thread(path.read_bytes))
     scope = Scope("bench", "relevance", path.stem, team=embedder.model_id if embedder else None)
@@ -39,7 +39,7 @@ async def answers(url: str, path: Path, embedder: Embedder | None, half: slice =
         stored = await mine.finalize_all(runs)
         known = {each.id: (place, data["stored"][place]["label"]) for place, each in enumerate(stored)}
         given = []
-        for query in data["queries"][half]:
+        for query in data["queries"]:
             found = await mine.recall(query["text"])
             if found.outcome is not RecallOutcome.COMPLETED or (embedder and found.fallback):
                 raise RuntimeError(f"a recall ended {found.outcome}: {found.reason or found.fallback}")
@@ -78,6 +78,7 @@ async def run(bench: Bench) -> None:
     embedders: list[Embedder | None] = [None, LocalEmbedder(), *(Table(Path(each)) for each in tables)]
     header(
         "recall by",
+        "queries",
         "first lesson right",
         "silent when nothing fits",
         "wrong lessons a request",
@@ -92,5 +93,7 @@ async def run(bench: Bench) -> None:
                 theirs = [each for path in sets for each in await answers(shared.app_url, path, embedder)]
                 ours = [each for one in given for each in one]
                 agree = f"{statistics.fmean(a == b for a, b in zip(ours, theirs, strict=True)):.1%}"
-            means = (f"{statistics.fmean(column):.3f}" for column in zip(*map(scores, given), strict=True))
-            row(f"text and {embedder.model_id}" if embedder else "text", *means, agree)
+            for name, half in HALVES.items():
+                columns = zip(*(scores(one[half]) for one in given), strict=True)
+                means = (f"{statistics.fmean(column):.3f}" for column in columns)
+                row(f"text and {embedder.model_id}" if embedder else "text", name, *means, agree)
