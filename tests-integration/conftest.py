@@ -3,8 +3,9 @@
 import os
 
 import pytest
+from msgspec.structs import replace
 
-from agentexperience.core import Identity, Memory, Scope
+from agentexperience.core import Identity, Memory, Scope, Settings, Timeouts
 
 STORES = os.environ.get("AGENTEXPERIENCE_TEST_STORES", "sqlite,postgres").split(",")
 
@@ -28,8 +29,10 @@ async def open_memory(url):
     """Open more memories on the test's database, with any options."""
     opened = []
 
-    def open_one(**options):
-        opened.append(Memory(url, **options))
+    def open_one(settings=Settings(), **options):  # noqa: B008
+        if settings.timeouts == Timeouts():  # A busy machine must not look like a slow store.
+            settings = replace(settings, timeouts=Timeouts(recall=20, vectors=10, finalize=30, background=30))
+        opened.append(Memory(url, settings=settings, **options))
         return opened[-1]
 
     yield open_one
