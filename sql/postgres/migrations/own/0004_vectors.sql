@@ -77,28 +77,49 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path = agent_experience_python, 
          ORDER BY 1)
 $$;
 
--- The statement is made anew each time, as the index fits only one that names its width.
-CREATE FUNCTION agent_experience_python.walk(
-    p_scope text[], p_number bigint, p_model text, p_vector @vector_schema@.vector, p_limit integer, p_skip bigint[],
-    OUT slots integer[], OUT cosines float8[]
-)
-LANGUAGE plpgsql SET enable_sort = off AS $$
-DECLARE
-    v_width integer := @vector_schema@.vector_dims(p_vector);
+-- An index fits only a statement that names its width. The parameters are those of `walk`.
+-- It spells out `slot_of`, which would start an executor for each neighbour.
+CREATE FUNCTION agent_experience_python.walk_statement(p_width integer) RETURNS text
+LANGUAGE sql STABLE
+RETURN format(
+    'SELECT array_agg(slot), array_agg(agent_experience_python.cosine(embedding, $1))'
+    '  FROM (SELECT slot, embedding'
+    '          FROM (SELECT (SELECT c.slot'
+    '                          FROM (SELECT number, slot FROM copies WHERE experience_id = e.experience_id OFFSET 0) c'
+    '                         WHERE c.number = $3'
+    '                           AND (cardinality($4) = 0 OR'
+    '                                (SELECT lesson FROM wordings WHERE number = $3 AND slot = c.slot) <> ALL ($4))'
+    '                         LIMIT 1) AS slot, embedding'
+    '                  FROM agent_experience.experience_embeddings e'
+    '                 WHERE dimension = %s'
+    '                   AND ARRAY[tenant_id, application_id, project_id, team_id, agent_id, user_id, model_id] = $2'
+    '                 ORDER BY %s OPERATOR(%s.<=>) %s OFFSET 0) walked'
+    '         WHERE slot IS NOT NULL LIMIT $5) kept',
+    p_width, agent_experience_python.hnsw_operand('embedding', p_width), $name$@vector_schema@$name$,
+    agent_experience_python.hnsw_operand('$1', p_width));
+
+-- The usual widths have their statements written out, so that a connection plans each once.
+DO $$
 BEGIN
-    PERFORM set_config('hnsw.iterative_scan', 'relaxed_order', true),
-            set_config('hnsw.ef_search', least(greatest(2 * p_limit, 64), 1000)::text, true);
-    EXECUTE format(
-        'SELECT array_agg(slot), array_agg(cosine(embedding, $1))'
-        '  FROM (SELECT slot, embedding'
-        '          FROM (SELECT slot_of(experience_id, $3, $4) AS slot, embedding'
-        '                  FROM agent_experience.experience_embeddings'
-        '                 WHERE dimension = %s'
-        '                   AND ARRAY[tenant_id, application_id, project_id, team_id, agent_id, user_id, model_id] = $2'
-        '                 ORDER BY %s OPERATOR(%s.<=>) %s OFFSET 0) walked'
-        '         WHERE slot IS NOT NULL LIMIT $5) kept',
-        v_width, hnsw_operand('embedding', v_width), $name$@vector_schema@$name$, hnsw_operand('$1', v_width))
-       INTO slots, cosines USING p_vector, p_scope || p_model, p_number, p_skip, p_limit;
+    EXECUTE format($function$
+        CREATE FUNCTION agent_experience_python.walk(
+            p_vector @vector_schema@.vector, p_scope_and_model text[], p_number bigint, p_skip bigint[], p_limit integer,
+            OUT slots integer[], OUT cosines float8[]
+        ) LANGUAGE plpgsql SET enable_sort = off AS %L
+    $function$, $body$
+        DECLARE
+            v_width integer := @vector_schema@.vector_dims(p_vector);
+        BEGIN
+            PERFORM set_config('hnsw.iterative_scan', 'relaxed_order', true),
+                    set_config('hnsw.ef_search', least(greatest(2 * p_limit, 64), 1000)::text, true);
+            CASE v_width $body$ || (
+                SELECT string_agg(format('WHEN %s THEN %s INTO slots, cosines; ',
+                                         width, agent_experience_python.walk_statement(width)), '')
+                  FROM unnest('{256,384,512,768,1024,1536,3072}'::integer[]) width) || $body$
+            ELSE
+                EXECUTE walk_statement(v_width) INTO slots, cosines USING $1, $2, $3, $4, $5;
+            END CASE;
+        END $body$);
 END $$;
 
 -- `p_epoch`, `p_size` and `p_newest` are those of the caller's last sample. `sampled` is null while that one serves.
@@ -155,7 +176,7 @@ BEGIN
        AND (size >= 20000 OR size::float8 * size > 8 * p_limit * (
                SELECT reltuples FROM pg_class WHERE oid = 'agent_experience.experience_embeddings'::regclass))
     THEN
-        SELECT * INTO slots, cosines FROM walk(p_scope, v_number, p_model, v_vector, p_limit, p_skip);
+        SELECT * INTO slots, cosines FROM walk(v_vector, p_scope || p_model, v_number, p_skip, p_limit);
     END IF;
     IF coalesce(cardinality(slots), 0) < p_limit THEN
         SELECT array_agg(slot), array_agg(cosine) INTO slots, cosines
