@@ -111,7 +111,7 @@ BEGIN
             v_width integer := @vector_schema@.vector_dims(p_vector);
         BEGIN
             PERFORM set_config('hnsw.iterative_scan', 'relaxed_order', true),
-                    set_config('hnsw.ef_search', least(greatest(2 * p_limit, 64), 1000)::text, true);
+                    set_config('hnsw.ef_search', least(greatest(2 * p_limit, 40), 1000)::text, true);
             CASE v_width $body$ || (
                 SELECT string_agg(format('WHEN %s THEN %s INTO slots, cosines; ',
                                          width, agent_experience_python.walk_statement(width)), '')

@@ -1,7 +1,9 @@
 """The vector channel of one recall. Whatever goes wrong in it, text still answers."""
 
 import asyncio
+import heapq
 from collections.abc import Callable, Collection, Coroutine
+from operator import itemgetter
 from typing import Any, TypeVar
 from uuid import UUID
 
@@ -33,6 +35,7 @@ class VectorSearch:
         self._deadline = self._clock() + min(timeouts.vectors, timeouts.recall * _SHARE_OF_RECALL)
         self._embedding: asyncio.Task[list[Vector]] | None = None
         self._cosines: dict[UUID, float] = {}
+        self._measured: set[UUID] = set()
         self.embedded = embedded_text(text)
         self.vector: Vector | None = None
         self.fallback: Fallback | None = None
@@ -59,6 +62,11 @@ class VectorSearch:
         if self.fallback or self._embedding is None:
             return scored
         blamed = Fallback.PROVIDER_UNAVAILABLE
+        if self._runtime.settings.selection.merge == "fused":
+            limit = (limit + 2) // 3  # A cosine costs more than an overlap, so fewer records get one.
+        self._measured.update(
+            candidate.id for _, candidate in heapq.nlargest(limit, scored, key=itemgetter(0))
+        )
         try:
             if self.vector is None:
                 [self.vector] = await self._finish(self._embedding)
@@ -67,7 +75,7 @@ class VectorSearch:
                 model_id=self._vectors.embedder.model_id,
                 vector=vector,
                 limit=limit,
-                also=[candidate.id for _, candidate in scored if candidate.id not in self._cosines],
+                also=list(self._measured - self._cosines.keys()),
                 skip_lessons=list(skip),
             )
             near = await self._finish(self._start(lambda: self._nearest(query)))
@@ -89,13 +97,18 @@ class VectorSearch:
         for cosine, candidate in near.nearest:
             self._cosines[candidate.id] = max(cosine, self._cosines.get(candidate.id, -1))
         self.usual = closeness.usual(near.background, near.sampled, unrelated)
-        overlaps = text.include(candidate for _, candidate in near.nearest)
+        self._measured.update(self._cosines)
+        every = text.include(candidate for _, candidate in near.nearest)
+        overlaps = [each for each in every if each[1].id in self._measured]
         fused = closeness.fused(
             overlaps, self._cosines, self.usual, partly_seen=len(self._text) > LONG_REQUEST
         )
+        # Words that all fold into one lesson must not hide another lesson behind them.
+        if len({each[1].lesson for each in overlaps}) < limit // 2:
+            self.unseen = max((each[0] for each in every if each[1].id not in self._measured), default=0.0)
         if len(near.nearest) >= limit:
             last = min(near.nearest, key=lambda each: each[0])[1].id
-            self.unseen = next(relevance for relevance, candidate in fused if candidate.id == last)
+            self.unseen = max(self.unseen, *(match for match, candidate in fused if candidate.id == last))
         return fused
 
     async def _embed(self) -> list[Vector]:

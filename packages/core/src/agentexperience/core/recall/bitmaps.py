@@ -14,6 +14,8 @@ from agentexperience.core.record.index import BLOCK_SLOTS, SIZE_TERMS, Postings
 # earns 8 points, and each of the wording's terms costs 2.
 _FOR_WEIGHT, _FOR_SHARING = 6, 2
 _SIZE_PLACE = 1
+_ANY_SET = bytes([0, *[1] * 255])
+_PLACES = [[place for place in range(7, -1, -1) if byte >> place & 1] for byte in range(256)]
 
 
 class Nearest(msgspec.Struct, frozen=True):
@@ -89,8 +91,10 @@ def _added(columns: dict[int, list[int]]) -> list[tuple[int, int]]:
 
 
 def _highest(bits: int, limit: int) -> list[int]:
+    # Clearing one bit at a time would copy the whole bitmap for each slot.
+    data = bits.to_bytes((bits.bit_length() + 7) // 8, "little")
+    find, at = data.translate(_ANY_SET).rfind, len(data)
     slots: list[int] = []
-    while bits and len(slots) < limit:
-        slots.append(bits.bit_length() - 1)
-        bits ^= 1 << slots[-1]
-    return slots
+    while len(slots) < limit and (at := find(1, 0, at)) >= 0:
+        slots += [8 * at + place for place in _PLACES[data[at]]]
+    return slots[:limit]

@@ -31,7 +31,7 @@ class SelectionPolicy(msgspec.Struct, frozen=True, kw_only=True):
     """How text and vectors are joined. "higher" is the contract's way."""
     min_vector_relevance: float | None = None
     """With "higher", the floor for a vector's match."""
-    candidates: int = 16
+    candidates: int = 28
 
     def __post_init__(self) -> None:
         if not all(0 <= share <= 1 for share in (self.min_relevance, self.share_of_best, self.near_equal)):
