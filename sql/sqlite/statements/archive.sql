@@ -23,3 +23,9 @@ SELECT experience_id AS belongs_to, experience_id, last_injected_at, injection_c
   FROM json_each(:ids) AS wanted
  CROSS JOIN records ON experience_id = wanted.value
   JOIN injections USING (record);
+
+-- name: history_3_keyed_runs(last, fields)
+-- These belong to the scope, so they go with its last batch.
+SELECT key, version, run_id, task_id, subject, deadline_at, state
+  FROM keyed_runs
+ WHERE :last AND scope = (SELECT scope FROM scopes WHERE fields = :fields);

@@ -5,6 +5,7 @@ from agentexperience.core.block.listing import LessonPage, LessonView
 from agentexperience.core.block.policy import BlockPolicy
 from agentexperience.core.capture.classifiers import error_labels, exit_code, http_status
 from agentexperience.core.capture.schemas import from_function, from_json_schema
+from agentexperience.core.capture.turns import KeyedPolicy
 from agentexperience.core.copier import CopyReport, copy_records
 from agentexperience.core.errors import (
     ExperienceError,
@@ -16,6 +17,7 @@ from agentexperience.core.errors import (
 from agentexperience.core.events import Event
 from agentexperience.core.flows.finalize import Finalization, FinalizeOutcome
 from agentexperience.core.flows.index import IndexOutcome, Rebuilt
+from agentexperience.core.flows.keyed import OpenRun
 from agentexperience.core.flows.retrieve import Recalled, RecallOutcome
 from agentexperience.core.identity import Authorization, Identity, Scope
 from agentexperience.core.importer import BadEntry, ImportReport, import_runs
@@ -61,10 +63,12 @@ __all__ = [
     "Identity",
     "ImportReport",
     "IndexOutcome",
+    "KeyedPolicy",
     "LessonPage",
     "LessonView",
     "Memory",
     "MissingPackageError",
+    "OpenRun",
     "RankingPolicy",
     "Rebuilt",
     "RecallOutcome",

@@ -23,6 +23,7 @@ from agentexperience.core.record.index import (
     Postings,
 )
 from agentexperience.core.record.listed import Listed
+from agentexperience.core.record.open_runs import KeyedRun
 from agentexperience.core.record.runs import CapturedRun, Evaluation
 from agentexperience.core.record.time import Instant
 from agentexperience.core.record.values import Record, Reflection, Status
@@ -100,7 +101,19 @@ class Injections(Protocol):
         """Count one delivery for each record; False if this store tracks none."""
 
 
-class Store(Records, Search, Injections, Protocol):
+class KeyedRuns(Protocol):
+    async def read_run(self, access: Access, key: str) -> KeyedRun | None: ...
+
+    async def swap_run(self, access: Access, run: KeyedRun, entry: Entry | None = None) -> bool:
+        """Write the row, and the entry with it, only if the stored row is the version before."""
+
+    async def open_runs(
+        self, access: Access, *, due: Instant | None, after: str, limit: int
+    ) -> list[KeyedRun]:
+        """List runs that are not finalized, by key; with `due`, those whose deadline is no later."""
+
+
+class Store(Records, Search, Injections, KeyedRuns, Protocol):
     async def migrate(self, **options: Any) -> list[str]:
         """Bring the schema up to date, and name the scripts that this applied."""
 

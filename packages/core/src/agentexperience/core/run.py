@@ -1,36 +1,27 @@
 """One run of an agent on one task: it is given lessons, records its calls, and leaves a record."""
 
-import asyncio
 from collections.abc import Mapping
 from types import TracebackType
 from typing import Any, Self
 from uuid import UUID
 
-from msgspec.structs import replace
-
 from agentexperience.core.block.frame import without_blocks
 from agentexperience.core.capture.prepare import OpenCall
 from agentexperience.core.capture.schemas import from_function
 from agentexperience.core.capture.wrap import Function, recorded
-from agentexperience.core.errors import UsageError
-from agentexperience.core.events import Event
-from agentexperience.core.flows.deliver import injection_event, record_injection
-from agentexperience.core.flows.finalize import Draft, Finalization, FinalizeOutcome, Stage, commit, draft
-from agentexperience.core.flows.index import index_new
+from agentexperience.core.flows.conclusion import Conclusion
+from agentexperience.core.flows.deliver import deliver
+from agentexperience.core.flows.finalize import Finalization, FinalizeOutcome
+from agentexperience.core.flows.hints import hint
 from agentexperience.core.flows.journal import Journal, Paused
-from agentexperience.core.flows.retrieve import Recalled, Request, retrieve
+from agentexperience.core.flows.keyed import Keyed
+from agentexperience.core.flows.retrieve import Recalled, Request
 from agentexperience.core.flows.runtime import Runtime, cause
 from agentexperience.core.ports import Access
 from agentexperience.core.record import codec
-from agentexperience.core.record.runs import Ending, FinishedRun
+from agentexperience.core.record.runs import Ending
 from agentexperience.core.record.tools import ToolSpec
-from agentexperience.core.record.values import Exposure
-from agentexperience.core.record.vectors import Vector
-from agentexperience.core.text import is_blank
-from agentexperience.core.verify.verifiers import AnyVerifier, judge, stated
-
-_INDEXING_GRACE = 0.05
-"""A vector is usually stored in this time, and so survives a script that never closes its memory."""
+from agentexperience.core.verify.verifiers import AnyVerifier, stated
 
 
 class PendingCall:
@@ -64,18 +55,16 @@ class Run:
         recall: Request | None,
     ) -> None:
         self._runtime, self._access, self._journal = runtime, access, journal
-        self._verify, self._recall = verify, recall
-        self._finished: FinishedRun | None = None
-        self._drafted: Draft | None = None
-        self._stage = Stage.LOAD
-        self._hosts_own = False
-        self._embedded: dict[str, Vector] = {}
-        self._conclusion: asyncio.Task[Finalization] | None = None
-        self._bookkeeping: list[asyncio.Task[None]] = []
+        self._recall = recall
+        self._conclusion = Conclusion(runtime, access, journal, verify)
+        self._started = False
         self.recalled: Recalled | None = None
         """What the look-up found, once it has been made."""
-        self.finalization: Finalization | None = None
+
+    @property
+    def finalization(self) -> Finalization | None:
         """What became of the run, once it has ended."""
+        return self._conclusion.outcome
 
     @property
     def id(self) -> UUID:
@@ -111,31 +100,31 @@ class Run:
         else:
             await self.finish(Ending.CANCELLED)
 
-    async def start(self, task: str | None = None) -> None:
-        """Look for lessons, once. `task` replaces the request that the run was made with."""
+    async def start(self, task: str | None = None, *, thread: dict[str, Any] | None = None) -> None:
+        """Look for lessons, once. `task` replaces the request that the run was made with.
+
+        Where earlier blocks stay in the model's context, pass the conversation's own dict as `thread`.
+        """
         journal, runtime = self._journal, self._runtime
         if task is not None:
             journal.task = without_blocks(task)
-        request, self._recall = self._recall, None
-        if request is None:
+        if self._started:
             return
-        text = journal.request()
-        if text is None or is_blank(text):
-            self._report("inject", "Skipped", reason="the run has no request")
-            return
-        found = self.recalled = await retrieve(
-            runtime, self._access, replace(request, text=text), self._embedded
-        )
-        runtime.report(injection_event(found, self.id))
-        if found.lessons:
-            journal.block = found.block
-            journal.exposures += (
-                Exposure(experience_id=each.id, revision=each.revision) for each in found.lessons
-            )
-            ids = tuple(each.id for each in found.lessons)
-            self._bookkeeping.append(
-                runtime.tasks.spawn(record_injection(runtime, self._access, ids, self.id))
-            )
+        self._started = True
+        if journal.key is not None:
+            try:
+                await runtime.tasks.within(
+                    runtime.settings.timeouts.join, Keyed(runtime, self._access).join(journal)
+                )
+            except Exception as error:  # Without its opening and its arm, the run gets no lessons.
+                journal.report(runtime, "join", "Failed", failed=True, reason=cause(error))
+                return
+        if self._recall is not None and not journal.resumed:
+            self.recalled = await deliver(runtime, self._access, journal, self._recall, thread)
+
+    async def hint(self) -> str:
+        """Return an earlier run's fix for a failure since the last look, as a user message; or else ""."""
+        return await hint(self._runtime, self._access, self._journal, self._recall)
 
     def declare(self, *tools: ToolSpec) -> None:
         """Name the tools, arguments and closed sets that a `safe` lesson may show."""
@@ -173,20 +162,30 @@ class Run:
 
     def verdict(self, passed: bool, check: str = "host") -> None:
         """State the outcome yourself, in place of the run's verifier."""
-        self._verify = stated(passed, check)
+        self._conclusion.verify = stated(passed, check)
 
     def pause(self) -> dict[str, Any]:
         """Return the run so far as redacted JSON values, for `resume` in any process."""
         state: dict[str, Any] = codec.to_builtins(self._journal.paused(self._runtime.now()))
         return state
 
+    async def suspend(self) -> dict[str, Any]:
+        """Do as `pause` does. A keyed run first stores what it has done so far, and is not judged."""
+        state = self.pause()
+        if self._journal.key is not None:
+            self._conclusion.verify = None
+            if (await self.finish()).outcome is FinalizeOutcome.OPEN:
+                return state | {"task": None, "calls": [], "attempt_errors": []}
+            state["task"] = self._journal.task and self._journal.recorder.request(self._journal.task)
+        return state
+
     def resume(self, state: Mapping[str, Any]) -> None:
         """Continue a paused run, which keeps its request, its calls and its block."""
         try:
             self._journal.resume(codec.convert(state, Paused))
-            self._recall = None
+            self._journal.resumed = True
         except Exception as error:
-            self._report("resume", "Failed", failed=True, reason=cause(error))
+            self._journal.report(self._runtime, "resume", "Failed", failed=True, reason=cause(error))
 
     async def finish(
         self,
@@ -196,118 +195,4 @@ class Run:
         error: BaseException | str | None = None,
     ) -> Finalization:
         """End the run, verify it and store its record. Calling it again retries one that failed."""
-        if self._hosts_own:  # Writing it again would store a run whose transaction was rolled back.
-            return self.finalization or Finalization(FinalizeOutcome.FAILED, Stage.CREATE_RECORD)
-        if self._conclusion is None or (self._conclusion.done() and not self.stored and self._drafted):
-            self._conclusion = self._runtime.tasks.spawn(self._conclude(ending, result, error))
-        # The caller's cancellation must not cost the record.
-        return await asyncio.shield(self._conclusion)
-
-    async def _conclude(self, ending: Ending, result: object, error: object) -> Finalization:
-        seconds = self._runtime.settings.timeouts.finalize
-        try:
-            outcome = await self._runtime.tasks.within(seconds, self._finalize(ending, result, error))
-        except TimeoutError:
-            lost = FinalizeOutcome.UNKNOWN if self._drafted else FinalizeOutcome.FAILED
-            outcome = Finalization(lost, self._stage, reason=f"no answer within {seconds:g} s")
-        except Exception as fault:
-            outcome = Finalization(FinalizeOutcome.FAILED, self._stage, reason=cause(fault))
-        except asyncio.CancelledError:
-            self._settle(
-                Finalization(FinalizeOutcome.UNKNOWN, self._stage, reason="the event loop stopped first")
-            )
-            raise
-        self._settle(outcome)
-        if (
-            self._runtime.vectors is not None
-            and self._drafted
-            and outcome.outcome is FinalizeOutcome.VALIDATED
-        ):
-            indexing = index_new(self._runtime, self._access, [self._drafted.entry.record], self._embedded)
-            await asyncio.wait([self._runtime.tasks.spawn(indexing)], timeout=_INDEXING_GRACE)
-        # These began earlier and have the same limit, so waiting adds nothing to a stall.
-        if waiting := [task for task in self._bookkeeping if not task.done()]:
-            await asyncio.wait(waiting)
-        return outcome
-
-    async def _finalize(self, ending: Ending, result: object, error: object) -> Finalization:
-        drafted = await self._draft(ending, result, error)
-        if isinstance(drafted, Finalization):
-            return drafted
-        self._stage = Stage.CREATE_RECORD
-        return (await commit(self._runtime, self._access, [drafted]))[0]
-
-    async def _draft(
-        self, ending: Ending = Ending.COMPLETED, result: object = None, error: object = None
-    ) -> Draft | Finalization:
-        if self._drafted is not None:
-            return self._drafted
-        runtime, journal = self._runtime, self._journal
-        try:
-            at = runtime.now().truncated()
-            finished = self._finished = self._finished or journal.finished(at, ending, result, error)
-            for change in journal.recorder.changes:
-                self._report("capture", "Adjusted", reason=change)
-            self._stage = Stage.EVALUATE
-            policy = runtime.settings.verify
-            evaluation = await judge(self._verify, finished, at=at, policy=policy) if self._verify else None
-            if evaluation is None:
-                return Finalization(FinalizeOutcome.NO_VERDICT, self._stage)
-            self._stage = Stage.LOAD
-            judged = await journal.judged(
-                runtime, finished, evaluation, at, lambda outcome: self._report("capture", outcome)
-            )
-            self._stage = Stage.REFLECT
-            drafted = await draft(runtime, self._access, judged)
-        except Exception as fault:
-            return Finalization(FinalizeOutcome.FAILED, self._stage, reason=cause(fault))
-        if isinstance(drafted, Draft):
-            self._drafted = drafted
-        return drafted
-
-    def _settle(self, outcome: Finalization) -> None:
-        self.finalization = outcome
-        self._report(
-            "finalize",
-            outcome.outcome,
-            failed=outcome.failed,
-            stage=outcome.stage,
-            reason=outcome.reason,
-            experience_ids=(outcome.id,) if outcome.id else (),
-        )
-
-    def _report(self, operation: str, outcome: str, **details: Any) -> None:
-        correlation_id = self._journal.correlation_id
-        self._runtime.report(
-            Event(
-                operation=operation, outcome=outcome, run_id=self.id, correlation_id=correlation_id, **details
-            )
-        )
-
-
-async def finalize_again(run: Run) -> Finalization:
-    """Retry a run that has ended."""
-    if run._finished is None:
-        return Finalization(FinalizeOutcome.RUN_NOT_FINISHED, Stage.LOAD)
-    run._hosts_own = False
-    return await run.finish()
-
-
-async def finalize_together(runtime: Runtime, access: Access, runs: list[Run]) -> list[Finalization]:
-    """End the runs and store them in one transaction, raising if the store fails."""
-    if any(run._access != replace(access, transaction=None) for run in runs):
-        raise UsageError("runs that are finalized together must come from the same acting_as()")
-    drafts = [await run._draft() for run in runs]
-    ready = [each for each in drafts if isinstance(each, Draft)]
-    for run in runs:
-        run._hosts_own = access.transaction is not None
-    committed = iter(await commit(runtime, access, ready) if ready else ())
-    outcomes = [next(committed) if isinstance(each, Draft) else each for each in drafts]
-    for run, outcome in zip(runs, outcomes, strict=True):
-        run._settle(outcome)
-    if runtime.vectors is not None:
-        new = {each.id for each in outcomes if each.outcome is FinalizeOutcome.VALIDATED}
-        await index_new(
-            runtime, access, [each.entry.record for each in ready if each.entry.record.id in new], {}
-        )
-    return outcomes
+        return await self._conclusion.reach(ending, result, error)

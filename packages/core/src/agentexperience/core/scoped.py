@@ -10,9 +10,12 @@ from agentexperience.core.capture.environment import attributes
 from agentexperience.core.capture.prepare import Recorder, prepare_request
 from agentexperience.core.errors import UsageError
 from agentexperience.core.events import Event
+from agentexperience.core.flows.conclusion import Conclusion
 from agentexperience.core.flows.finalize import Finalization, finalize_stored
 from agentexperience.core.flows.index import Index
 from agentexperience.core.flows.journal import Journal
+from agentexperience.core.flows.keyed import Keyed, OpenRun, require_key
+from agentexperience.core.flows.lifecycle import Lifecycle
 from agentexperience.core.flows.retrieve import Recalled, RecallOutcome, Request, retrieve
 from agentexperience.core.flows.runtime import Runtime
 from agentexperience.core.identity import Authorization, Identity, require_name
@@ -20,7 +23,7 @@ from agentexperience.core.ports import Access
 from agentexperience.core.record.ids import as_id, new_id
 from agentexperience.core.record.tools import ToolSpec
 from agentexperience.core.record.values import Record, Status
-from agentexperience.core.run import Run, finalize_again, finalize_together
+from agentexperience.core.run import Run
 from agentexperience.core.settings import Settings
 from agentexperience.core.text import storable
 from agentexperience.core.verify.verifiers import AnyVerifier, strict_tools
@@ -45,11 +48,16 @@ class ScopedMemory:
     def index(self) -> Index:
         return Index(self._runtime, self._access)
 
+    @property
+    def lifecycle(self) -> Lifecycle:
+        return Lifecycle(self._runtime, self._access)
+
     def run(
         self,
         task_id: str,
         *,
         task: str | None = None,
+        key: str | None = None,
         verify: AnyVerifier | None = None,
         recall: bool = True,
         tools: Iterable[ToolSpec] = (),
@@ -62,12 +70,16 @@ class ScopedMemory:
     ) -> Run:
         """Make a run of the kind of task `task_id`, for the request `task`.
 
+        Invocations with one `key` are one run, which a passing verdict or `settle` ends.
         `metadata` is stored as the run's environment attributes. A lesson must have the attributes
         in `require`, and ranks higher for those in `prefer`.
         """
         require_name("the task ID", task_id)
+        if key is not None:
+            require_key(key)
         runtime = self._runtime
         journal = Journal(
+            key=key,
             id=as_id(run_id) if run_id else new_id(),
             task_id=task_id,
             task=None if task is None else without_blocks(_text(task)),
@@ -119,13 +131,36 @@ class ScopedMemory:
         if isinstance(run, Run):
             if transaction is not None:
                 access = Access(self._access.authorization, self._access.scope, transaction)
-                return (await finalize_together(self._runtime, access, [run]))[0]
-            return await finalize_again(run)
+                return (await Conclusion.together(self._runtime, access, [run._conclusion]))[0]
+            return await run._conclusion.again()
         return await finalize_stored(self._runtime, self._access, as_id(run))
 
     async def finalize_all(self, runs: Iterable[Run]) -> list[Finalization]:
         """End many runs and store them in one transaction, with no time limit."""
-        return await finalize_together(self._runtime, self._access, list(runs))
+        return await Conclusion.together(self._runtime, self._access, [run._conclusion for run in runs])
+
+    async def settle(self, key: str, *, passed: bool, check: str = "host") -> Finalization:
+        """Give a keyed run its verdict, from any process. Failing one that had passed revokes its record."""
+        settled = await Keyed(self._runtime, self._access).settle(key, passed, check)
+        ids = (settled.id,) if settled.id else ()
+        self._runtime.report(
+            Event(
+                operation="settle",
+                outcome=settled.outcome,
+                failed=settled.failed,
+                reason=settled.reason,
+                experience_ids=ids,
+            )
+        )
+        return settled
+
+    async def open_runs(self, *, limit: int = 50, after: str = "", overdue: bool = False) -> list[OpenRun]:
+        """List the keyed runs that wait for a verdict, in the order of their keys."""
+        return await Keyed(self._runtime, self._access).listed(after, limit, overdue)
+
+    async def sweep(self) -> dict[str, int]:
+        """Finalize the keyed runs that are past their deadline, as they stand, and count the outcomes."""
+        return dict(await Keyed(self._runtime, self._access).sweep())
 
     async def get(self, id: UUID | str) -> Record | None:
         """Return a record, or None if it is missing or out of reach."""

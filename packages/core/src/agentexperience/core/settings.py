@@ -8,6 +8,7 @@ from agentexperience.core.block.task_text import TaskTextPolicy
 from agentexperience.core.capture.exact import CaptureLimits
 from agentexperience.core.capture.prepare import PreparePolicy
 from agentexperience.core.capture.sanitize import SanitizationPolicy
+from agentexperience.core.capture.turns import KeyedPolicy
 from agentexperience.core.errors import UsageError
 from agentexperience.core.recall.ranking import RankingPolicy
 from agentexperience.core.recall.selection import SelectionPolicy
@@ -27,6 +28,8 @@ class Timeouts(msgspec.Struct, frozen=True, kw_only=True):
     """For embedding a batch of stored records, in the background."""
     load: float = 120.0
     """For an embedder to load its model when a memory is entered."""
+    join: float = 0.5
+    """For reading a keyed run when an invocation starts, before its recall."""
     finalize: float = 5.0
     """From the run's end to its commit, the host's verifier included."""
     reflect: float = 4.0
@@ -53,6 +56,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     ranking: RankingPolicy = RankingPolicy()
     selection: SelectionPolicy = SelectionPolicy()
     block: BlockPolicy = BlockPolicy()
+    keyed: KeyedPolicy = KeyedPolicy()
     timeouts: Timeouts = Timeouts()
 
 

@@ -16,8 +16,10 @@ from agentexperience.core.record.index import (
     Postings,
 )
 from agentexperience.core.record.listed import Listed
+from agentexperience.core.record.open_runs import KeyedRun
+from agentexperience.core.record.time import Instant
 from agentexperience.core.record.values import Record, Status
-from agentexperience.postgres import doctor, migrations, records, restore, search
+from agentexperience.postgres import doctor, keyed_runs, migrations, records, restore, search
 from agentexperience.postgres.database import Database
 from agentexperience.postgres.session import Sessions
 
@@ -77,3 +79,14 @@ class PostgresStore:
 
     async def restore(self, access: Access, entries: Sequence[Entry], history: History) -> list[bool]:
         return await self.sessions.run(access, restore.restore, entries, history)
+
+    async def read_run(self, access: Access, key: str) -> KeyedRun | None:
+        return await self.sessions.run(access, keyed_runs.read, key)
+
+    async def swap_run(self, access: Access, run: KeyedRun, entry: Entry | None = None) -> bool:
+        return await self.sessions.run(access, keyed_runs.swap, run, entry)
+
+    async def open_runs(
+        self, access: Access, *, due: Instant | None, after: str, limit: int
+    ) -> list[KeyedRun]:
+        return await self.sessions.run(access, keyed_runs.listed, due, after, limit)

@@ -29,7 +29,9 @@ def batch(
     history: History = {}
     for name in sorted(sql.available_queries):
         if name.startswith("history_") and not name.endswith("_cursor"):
-            cursor = connection.execute(getattr(sql, name).sql, {"ids": json(ids), "fields": fields(scope)})
+            cursor = connection.execute(
+                getattr(sql, name).sql, {"ids": json(ids), "fields": fields(scope), "last": len(ids) < limit}
+            )
             columns = [column[0] for column in cursor.description]
             history[name.split("_", 2)[2]] = [dict(map(_cell, columns, row)) for row in cursor]
     return [Noted(row.record, row.note) for row in records.get(connection, scope, ids)], history

@@ -19,8 +19,10 @@ from agentexperience.core.record.index import (
     Postings,
 )
 from agentexperience.core.record.listed import Listed
+from agentexperience.core.record.open_runs import KeyedRun
+from agentexperience.core.record.time import Instant
 from agentexperience.core.record.values import Record, Status
-from agentexperience.sqlite import archive, postings, records
+from agentexperience.sqlite import archive, keyed_runs, postings, records
 from agentexperience.sqlite.database import Database
 
 
@@ -76,3 +78,14 @@ class SqliteStore:
 
     async def archive(self, scope: Scope, after: Record | None, limit: int) -> tuple[list[Noted], History]:
         return await self.database.read(archive.batch, scope, after, limit)
+
+    async def read_run(self, access: Access, key: str) -> KeyedRun | None:
+        return await self.database.read(keyed_runs.read, access.scope, key)
+
+    async def swap_run(self, access: Access, run: KeyedRun, entry: Entry | None = None) -> bool:
+        return await self.database.write(keyed_runs.swap, access, run, entry)
+
+    async def open_runs(
+        self, access: Access, *, due: Instant | None, after: str, limit: int
+    ) -> list[KeyedRun]:
+        return await self.database.read(keyed_runs.listed, access.scope, due, after, limit)

@@ -8,6 +8,7 @@ import msgspec
 from agentexperience.core.capture.arguments import Fitter, blank_secrets, survey
 from agentexperience.core.capture.classifiers import Classifier, ErrorLabels
 from agentexperience.core.capture.failures import REPORTED, failure
+from agentexperience.core.capture.marks import MOST_MARKS, echoes, marks_of
 from agentexperience.core.capture.members import parse_json
 from agentexperience.core.capture.redact import Secrets
 from agentexperience.core.capture.secret_text import may_hold_secret
@@ -105,17 +106,27 @@ class Recorder:
         strict_tools: frozenset[str] = frozenset(),
     ) -> None:
         self._policy = policy
+        self.request_units = policy.request_units
         self._classifiers = tuple(classifiers)
         self._strict_tools = strict_tools
         self._calls: dict[OpenCall, None] = {}
         self._changes: dict[str, None] = {}
         self._secrets = Secrets()
+        self._marks: dict[int, None] = {}
         self._reach = _MARGIN * 2 + max(policy.text_units or 0, policy.request_units or 0)
 
     @property
     def changes(self) -> tuple[str, ...]:
         """What has been replaced or left out so far, without any content."""
         return tuple(self._changes)
+
+    @property
+    def marks(self) -> tuple[int, ...]:
+        """What lets another recorder recognize the secrets that this one has seen."""
+        return tuple(self._marks | dict.fromkeys(marks_of(self._secrets.known)))[:MOST_MARKS]
+
+    def watch_for(self, marks: Iterable[int]) -> None:
+        self._marks.update(dict.fromkeys(marks))
 
     def begin(self, tool: str, arguments: object, at: Instant, attempt: int = 0) -> OpenCall:
         """Reserve the call's place, and copy its arguments before the tool can change them."""
@@ -133,7 +144,11 @@ class Recorder:
             texts: list[str] = []
             survey(data, texts, copier.secrets)
             # The NUL keeps a name at the end of one text from claiming the next text as its value.
-            if may_hold_secret(self._ends("\x00".join(texts))) or sum(map(len, texts)) > self._reach:
+            if (
+                self._marks
+                or may_hold_secret(self._ends("\x00".join(texts)))
+                or sum(map(len, texts)) > self._reach
+            ):
                 call._suspect = True
                 for text in texts:
                     self._notice(text)
@@ -233,6 +248,8 @@ class Recorder:
         """Learn a text's secrets, and tell whether it may hold any."""
         if not self._policy.redact:
             return False
+        if self._marks:
+            self._secrets.add(list(echoes(self._ends(text), self._marks)))
         if len(text) > 2 * self._reach:
             text = self._ends(text)
         elif not may_hold_secret(text):

@@ -1,12 +1,42 @@
 """Giving a block to a run: what is reported, and what is counted."""
 
+from collections.abc import Sequence
+from typing import Any
 from uuid import UUID
 
+from msgspec.structs import replace
+
 from agentexperience.core.events import Event
-from agentexperience.core.flows.retrieve import Recalled, RecallOutcome
+from agentexperience.core.flows.journal import Journal
+from agentexperience.core.flows.retrieve import Lesson, Recalled, RecallOutcome, Request, retrieve
 from agentexperience.core.flows.runtime import Runtime, cause
 from agentexperience.core.ports import Access
 from agentexperience.core.record.index import Injection
+from agentexperience.core.record.values import Exposure
+from agentexperience.core.text import is_blank
+
+
+async def deliver(
+    runtime: Runtime, access: Access, journal: Journal, request: Request, thread: dict[str, Any] | None
+) -> Recalled | None:
+    """Find the run's lessons, and give it their block."""
+    text = journal.request()
+    if text is None or is_blank(text):
+        journal.report(runtime, "inject", "Skipped", reason="the run has no request")
+        return None
+    found = await retrieve(runtime, access, replace(request, text=text), journal.embedded)
+    runtime.report(injection_event(found, journal.id))
+    if found.lessons:
+        journal.block = found.block
+        expose(runtime, access, journal, found.lessons)
+    return found
+
+
+def expose(runtime: Runtime, access: Access, journal: Journal, lessons: Sequence[Lesson]) -> None:
+    """Put on record that the run was shown these lessons."""
+    journal.exposures += (Exposure(experience_id=each.id, revision=each.revision) for each in lessons)
+    ids = tuple(each.id for each in lessons)
+    journal.bookkeeping.append(runtime.tasks.spawn(record_injection(runtime, access, ids, journal.id)))
 
 
 def injection_event(found: Recalled, run_id: UUID) -> Event:

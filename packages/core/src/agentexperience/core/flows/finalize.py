@@ -30,6 +30,10 @@ class FinalizeOutcome(StrEnum):
     """Written inside the host's transaction, and stored only if the host commits."""
     ALREADY_FINALIZED = "AlreadyFinalized"
     NO_VERDICT = "NoVerdict"
+    OPEN = "Open"
+    """The invocation was added to its keyed run, which waits for more or for a verdict."""
+    REVOKED = "Revoked"
+    """A run that had passed was settled as failed."""
     STORAGE_DENIED = "StorageDenied"
     NOT_AUTHORIZED = "NotAuthorized"
     RUN_NOT_FOUND = "RunNotFound"
@@ -118,7 +122,7 @@ async def commit(runtime: Runtime, access: Access, drafts: Sequence[Draft]) -> l
     results = []
     for each, new in zip(drafts, written, strict=True):
         if new:
-            results.append(_written(each.entry, each.reflection_fault))
+            results.append(committed(each.entry, each.reflection_fault))
         elif noted := existing.get(each.entry.record.id):
             results.append(await _resume(runtime, access, noted))
         else:
@@ -164,7 +168,7 @@ async def _resume(runtime: Runtime, access: Access, noted: Noted) -> Finalizatio
             promoted, noted.note, (event,), runtime.settings.block, runtime.settings.selection.fold
         )
         if await runtime.store.promote(access, entry):
-            return _written(entry, None)
+            return committed(entry, None)
         record = (await runtime.store.get(access, [record.id])).get(record.id, noted).record
     if record.status is Status.CANDIDATE:
         reason = "the stored candidate did not accept its initial event"
@@ -173,7 +177,7 @@ async def _resume(runtime: Runtime, access: Access, noted: Noted) -> Finalizatio
     return Finalization(outcome, Stage.CREATE_RECORD, record.id, record.status, record.revision)
 
 
-def _written(entry: Entry, reflection_fault: str | None) -> Finalization:
+def committed(entry: Entry, reflection_fault: str | None) -> Finalization:
     record = entry.record
     stage = Stage.REFLECT if reflection_fault else Stage.COMMIT_INITIAL_EVENT
     outcome = FinalizeOutcome(record.status)

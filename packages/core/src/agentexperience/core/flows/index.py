@@ -1,5 +1,6 @@
 """Giving records their vectors: after a commit, and for a whole scope."""
 
+import asyncio
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import StrEnum
@@ -20,6 +21,7 @@ from agentexperience.core.record.values import ELIGIBLE, Record
 from agentexperience.core.record.vectors import Embedding, Indexable, Vector
 
 _BATCH = 32
+_GRACE = 0.05
 _MAX_WAITING = 1000
 _STALE = "the record changed while it was being embedded"
 
@@ -222,3 +224,9 @@ def _counted_as(result: Indexed) -> str:
     if result.outcome is IndexOutcome.INDEXED:
         return "indexed"
     return "failed" if result.outcome in (*_FAULTS, IndexOutcome.STALE) else "skipped"
+
+
+async def index_soon(runtime: Runtime, access: Access, record: Record, known: Mapping[str, Vector]) -> None:
+    """Index in the background. A short wait usually sees it done, even if a script never closes its memory."""
+    if runtime.vectors is not None and record.status in ELIGIBLE:
+        await asyncio.wait([runtime.tasks.spawn(index_new(runtime, access, [record], known))], timeout=_GRACE)

@@ -1,7 +1,9 @@
 """What one run has done so far, and the steps that turn it into a judged, captured run."""
 
-from collections.abc import Callable, Mapping
+import asyncio
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 from uuid import UUID
 
 import msgspec
@@ -12,14 +14,17 @@ from agentexperience.core.capture.exact import capture
 from agentexperience.core.capture.prepare import Recorder
 from agentexperience.core.capture.trim import keep, to_attempts
 from agentexperience.core.errors import UsageError
+from agentexperience.core.events import Event
 from agentexperience.core.flows.finalize import Judged
 from agentexperience.core.flows.runtime import Runtime
 from agentexperience.core.flows.sanitize import rewritten, sanitized
 from agentexperience.core.identity import Identity
+from agentexperience.core.recall.opening import OPENING_TURNS, opening
 from agentexperience.core.record.runs import Call, CapturedRun, Ending, Evaluation, FinishedRun
 from agentexperience.core.record.time import Instant
 from agentexperience.core.record.tools import ToolSpec
 from agentexperience.core.record.values import Exposure, Provenance
+from agentexperience.core.record.vectors import Vector
 from agentexperience.core.version import VERSION
 
 
@@ -33,6 +38,8 @@ class Paused(msgspec.Struct, frozen=True, kw_only=True):
     attempt_errors: tuple[str | None, ...]
     exposures: tuple[Exposure, ...]
     block: str
+    marks: tuple[int, ...] = ()
+    hinted: tuple[str, ...] = ()
 
 
 @dataclass(kw_only=True, slots=True)
@@ -53,9 +60,30 @@ class Journal:
     attempt_errors: list[str | None] = field(default_factory=list)
     """How each attempt before the current one ended."""
 
+    hinted: list[str] = field(default_factory=list)
+    """The failures for which a hint has been looked up."""
+    bookkeeping: list[asyncio.Task[None]] = field(default_factory=list)
+    embedded: dict[str, Vector] = field(default_factory=dict)
+    key: str | None = None
+    joined: bool = False
+    """Whether the key's row is known to have existed."""
+    earlier: tuple[str, ...] = ()
+    """The requests of the key's earlier invocations."""
+    resumed: bool = False
+    sanitized: bool = False
+
+    def requests(self) -> list[str]:
+        """Return the user's turns, less every secret that has been seen so far."""
+        turns = self.earlier if self.task is None else (*self.earlier, self.task)
+        return [self.recorder.request(turn) for turn in turns[:OPENING_TURNS]]
+
     def request(self) -> str | None:
-        """Return the request, less every secret that has been seen so far."""
-        return None if self.task is None else self.recorder.request(self.task)
+        turns = self.requests()
+        return turns[0] if len(turns) == 1 else opening(turns, self.recorder.request_units)
+
+    def report(self, runtime: Runtime, operation: str, outcome: str, **details: Any) -> None:
+        details |= {"run_id": self.id, "correlation_id": self.correlation_id}
+        runtime.report(Event(operation=operation, outcome=outcome, **details))
 
     def paused(self, at: Instant) -> Paused:
         return Paused(
@@ -66,13 +94,17 @@ class Journal:
             attempt_errors=tuple(map(self.recorder.text, self.attempt_errors)),
             exposures=tuple(self.exposures),
             block=self.block,
+            marks=self.recorder.marks,
+            hinted=tuple(self.hinted),
         )
 
     def resume(self, paused: Paused) -> None:
         self.id, self.started_at, self.block = paused.id, paused.started_at, paused.block
-        self.task = paused.task or self.task
+        self.task = paused.task or (None if self.key else self.task)
         self.attempt_errors = list(paused.attempt_errors)
         self.exposures = list(paused.exposures)
+        self.hinted = list(paused.hinted)
+        self.recorder.watch_for(paused.marks)
         self.recorder.extend(paused.calls)
 
     def finished(self, at: Instant, ending: Ending, result: object, error: object) -> FinishedRun:
@@ -96,14 +128,15 @@ class Journal:
         run: FinishedRun,
         evaluation: Evaluation,
         at: Instant,
-        notice: Callable[[str], None],
     ) -> Judged:
         """Cut the run down to what a record keeps, and pass it through the contract's capture rules."""
         settings = runtime.settings
         run = replace(run, calls=keep(run.calls, settings.kept_calls or len(run.calls)))
         errors = tuple(map(self.recorder.text, self.attempt_errors))
         evaluation = rewritten(evaluation, self.recorder.text)
-        if runtime.sanitizer is not None:
+        if runtime.sanitizer is not None and self.sanitized:  # A second pass might change it again.
+            evaluation = await sanitized(evaluation, runtime.sanitizer)
+        elif runtime.sanitizer is not None:
             run, errors, evaluation = await sanitized((run, errors, evaluation), runtime.sanitizer)
         attempts = to_attempts(
             run.calls,
@@ -137,7 +170,7 @@ class Journal:
         if len(captured.attempts) < len(attempts):
             raise UsageError(f"capture refused the run: {', '.join(refusals)}")
         for refusal in refusals:
-            notice(refusal)
+            self.report(runtime, "capture", refusal)
         # The note may show only what capture kept, so it gets the stored arguments.
         stored = (call for attempt in captured.attempts for call in attempt.tool_calls)
         calls = [

@@ -1,0 +1,157 @@
+"""The end of an invocation: its verdict and its record, within the time limit, and safe to retry."""
+
+import asyncio
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from agentexperience.core.errors import UsageError
+from agentexperience.core.flows.finalize import Draft, Finalization, FinalizeOutcome, Stage, commit, draft
+from agentexperience.core.flows.index import index_new, index_soon
+from agentexperience.core.flows.journal import Journal
+from agentexperience.core.flows.keyed import Keyed
+from agentexperience.core.flows.runtime import Runtime, cause
+from agentexperience.core.ports import Access
+from agentexperience.core.record.open_runs import Turns
+from agentexperience.core.record.runs import Ending, FinishedRun
+from agentexperience.core.verify.verifiers import AnyVerifier, judge
+
+
+class Conclusion:
+    def __init__(
+        self, runtime: Runtime, access: Access, journal: Journal, verify: AnyVerifier | None
+    ) -> None:
+        self._runtime, self._access, self._journal = runtime, access, journal
+        self._end: tuple[Ending, object, object] | None = None
+        self._finished: FinishedRun | None = None
+        self._drafted: Draft | None = None
+        self._turn: Turns | None = None
+        self._stage = Stage.LOAD
+        self._task: asyncio.Task[Finalization] | None = None
+        self._hosts_own = False
+        self.verify = verify
+        self.outcome: Finalization | None = None
+
+    async def reach(self, ending: Ending, result: object, error: object) -> Finalization:
+        """Only the first ending counts. A later call retries a write that failed."""
+        if self._hosts_own:  # Writing it again would store a run whose transaction was rolled back.
+            return self.outcome or Finalization(FinalizeOutcome.FAILED, Stage.CREATE_RECORD)
+        self._end = self._end or (ending, result, error)
+        lost = self.outcome is None or self.outcome.outcome in _RETRYABLE
+        if self._task is None or (self._task.done() and lost and (self._drafted or self._turn)):
+            self._task = self._runtime.tasks.spawn(self._conclude())
+        # The caller's cancellation must not cost the record.
+        return await asyncio.shield(self._task)
+
+    async def again(self) -> Finalization:
+        if self._end is None:
+            return Finalization(FinalizeOutcome.RUN_NOT_FINISHED, Stage.LOAD)
+        self._hosts_own = False
+        return await self.reach(*self._end)
+
+    @staticmethod
+    async def together(runtime: Runtime, access: Access, all: Sequence["Conclusion"]) -> list[Finalization]:
+        """End the runs and store them in one transaction, raising if the store fails."""
+        if any(each._access != replace(access, transaction=None) for each in all):
+            raise UsageError("runs that are finalized together must come from the same acting_as()")
+        if any(each._journal.key is not None for each in all):
+            raise UsageError(
+                "a keyed run is finalized by its verifier or by settle(), in a transaction of its own"
+            )
+        drafts = [await each._draft() for each in all]
+        ready = [each for each in drafts if isinstance(each, Draft)]
+        for each in all:
+            each._hosts_own = access.transaction is not None
+        written = iter(await commit(runtime, access, ready) if ready else ())
+        outcomes = [next(written) if isinstance(each, Draft) else each for each in drafts]
+        for each, outcome in zip(all, outcomes, strict=True):
+            each._settle(outcome)
+        if runtime.vectors is not None:
+            new = {each.id for each in outcomes if each.outcome is FinalizeOutcome.VALIDATED}
+            await index_new(runtime, access, [d.entry.record for d in ready if d.entry.record.id in new], {})
+        return outcomes
+
+    async def _conclude(self) -> Finalization:
+        runtime, journal = self._runtime, self._journal
+        seconds = runtime.settings.timeouts.finalize
+        try:
+            outcome = await runtime.tasks.within(
+                seconds, self._store() if journal.key is None else self._add()
+            )
+        except TimeoutError:
+            lost = FinalizeOutcome.UNKNOWN if self._drafted or self._turn else FinalizeOutcome.FAILED
+            outcome = Finalization(lost, self._stage, reason=f"no answer within {seconds:g} s")
+        except Exception as fault:
+            outcome = Finalization(FinalizeOutcome.FAILED, self._stage, reason=cause(fault))
+        except asyncio.CancelledError:
+            self._settle(
+                Finalization(FinalizeOutcome.UNKNOWN, self._stage, reason="the event loop stopped first")
+            )
+            raise
+        self._settle(outcome)
+        if self._drafted and outcome.outcome is FinalizeOutcome.VALIDATED:
+            await index_soon(runtime, self._access, self._drafted.entry.record, journal.embedded)
+        # These began earlier and have the same limit, so waiting adds nothing to a stall.
+        if waiting := [task for task in journal.bookkeeping if not task.done()]:
+            await asyncio.wait(waiting)
+        return outcome
+
+    async def _store(self) -> Finalization:
+        drafted = await self._draft()
+        if isinstance(drafted, Finalization):
+            return drafted
+        self._stage = Stage.CREATE_RECORD
+        return (await commit(self._runtime, self._access, [drafted]))[0]
+
+    async def _add(self) -> Finalization:
+        assert self._end is not None
+        ending, result, error = self._end
+        keyed = Keyed(self._runtime, self._access)
+        if self._turn is None:
+            self._turn = await keyed.turn_of(self._journal, result)
+            self._report_changes()
+        self._stage = Stage.CREATE_RECORD
+        return await keyed.add(self._journal, self._turn, self.verify, ending, error)
+
+    async def _draft(self) -> Draft | Finalization:
+        if self._drafted is not None:
+            return self._drafted
+        runtime, journal = self._runtime, self._journal
+        self._end = self._end or (Ending.COMPLETED, None, None)
+        try:
+            at = runtime.now().truncated()
+            finished = self._finished = self._finished or journal.finished(at, *self._end)
+            self._report_changes()
+            self._stage = Stage.EVALUATE
+            policy = runtime.settings.verify
+            evaluation = await judge(self.verify, finished, at=at, policy=policy) if self.verify else None
+            if evaluation is None:
+                return Finalization(FinalizeOutcome.NO_VERDICT, self._stage)
+            self._stage = Stage.LOAD
+            judged = await journal.judged(runtime, finished, evaluation, at)
+            self._stage = Stage.REFLECT
+            drafted = await draft(runtime, self._access, judged)
+        except Exception as fault:
+            return Finalization(FinalizeOutcome.FAILED, self._stage, reason=cause(fault))
+        if isinstance(drafted, Draft):
+            self._drafted = drafted
+        return drafted
+
+    def _report_changes(self) -> None:
+        for change in self._journal.recorder.changes:
+            self._journal.report(self._runtime, "capture", "Adjusted", reason=change)
+
+    def _settle(self, outcome: Finalization) -> None:
+        self.outcome = outcome
+        self._journal.report(
+            self._runtime,
+            "finalize",
+            outcome.outcome,
+            failed=outcome.failed,
+            stage=outcome.stage,
+            reason=outcome.reason,
+            experience_ids=(outcome.id,) if outcome.id else (),
+        )
+
+
+_RETRYABLE = (FinalizeOutcome.FAILED, FinalizeOutcome.UNKNOWN)

@@ -1,0 +1,35 @@
+"""The rows of keyed runs."""
+
+from typing import Any
+
+from agentexperience.core.errors import StoreError
+from agentexperience.core.record.index import Entry
+from agentexperience.core.record.open_runs import KeyedRun, keyed_run_from
+from agentexperience.core.record.time import Instant
+from agentexperience.postgres import records
+from agentexperience.postgres.session import Session
+
+
+async def read(session: Session, key: str) -> KeyedRun | None:
+    return next(map(keyed_run_from, await _fetch(session, "read_run", key)), None)
+
+
+async def swap(session: Session, run: KeyedRun, entry: Entry | None) -> bool:
+    if entry is None:
+        values = run.key, run.version, run.run_id, run.task_id, run.subject, run.deadline.to_datetime()
+        return bool(await _fetch(session, "add_run" if run.version == 1 else "swap_run", *values, run.state))
+    async with session.transaction():
+        if written := await swap(session, run, None):
+            await records.insert(session, [entry])
+        return written
+
+
+async def listed(session: Session, due: Instant | None, after: str, limit: int) -> list[KeyedRun]:
+    rows = await _fetch(session, "open_runs", None if due is None else due.to_datetime(), after, limit)
+    return list(map(keyed_run_from, rows))
+
+
+async def _fetch(session: Session, name: str, *arguments: object) -> list[Any]:
+    if not session.catalog.own:
+        raise StoreError("keyed runs need our own schema in this database: run `agentexperience migrate`")
+    return await session.fetch(name, *arguments)
