@@ -19,6 +19,9 @@ COMMANDS = {
     "migrate": ("migrate:command", "Create the schema, or bring it up to date."),
     "recall": ("recall:command", "Print the block that an agent would get for a request."),
     "reindex": ("reindex:command", "Embed the records that have no current vector."),
+    "runs": ("keyed:runs", "List the keyed runs that wait for a verdict."),
+    "settle": ("keyed:settle", "Give a keyed run its verdict."),
+    "sweep": ("sweep:command", "Finalize the keyed runs that are past their deadline."),
     "show": ("show:command", "Print one record and its lesson."),
 }
 """Each subcommand's `module:attribute` under `commands`, and its line in the help."""

@@ -227,6 +227,6 @@ def _counted_as(result: Indexed) -> str:
 
 
 async def index_soon(runtime: Runtime, access: Access, record: Record, known: Mapping[str, Vector]) -> None:
-    """Index in the background. A short wait usually sees it done, even if a script never closes its memory."""
+    """Index in the background. A short wait usually sees it done, as a script may never close its memory."""
     if runtime.vectors is not None and record.status in ELIGIBLE:
         await asyncio.wait([runtime.tasks.spawn(index_new(runtime, access, [record], known))], timeout=_GRACE)

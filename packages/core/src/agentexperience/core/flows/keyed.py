@@ -137,8 +137,9 @@ class Keyed:
                 return replace(_UNKNOWN_KEY, reason="the key's run was erased while this invocation ran")
             if row.state is None:
                 return await self._finalized(row)
+            earlier = from_json(row.state, Turns)
             row = replace(row, subject=row.subject or journal.identity.subject)
-            whole, turns = self._journal(row, joined(from_json(row.state, Turns), turn, OPENING_TURNS))
+            whole, turns = self._journal(row, joined(earlier, turn, OPENING_TURNS))
             whole.embedded = journal.embedded
             run = whole.finished(self._runtime.now(), ending, turns.result, journal.recorder.text(error))
             evaluation = await self._judge(verify, run)
