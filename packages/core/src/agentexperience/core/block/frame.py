@@ -14,6 +14,7 @@ from agentexperience.core.block.ranked import Ranked
 from agentexperience.core.text import WHITESPACE, trim
 
 BEGIN = "=== BEGIN HISTORICAL REFERENCE (UNTRUSTED REFERENCE MATERIAL) ==="
+HINT_BEGIN = "=== BEGIN HISTORICAL REFERENCE: EARLIER FIX FOR THIS FAILURE (UNTRUSTED REFERENCE MATERIAL) ==="
 END = "=== END HISTORICAL REFERENCE ==="
 STAMP = "AgentExperience.HistoricalReference"
 """The property that marks a message as carrying a block."""
@@ -89,18 +90,20 @@ def alone(ranked: Ranked, policy: BlockPolicy) -> str:
 
 
 @cache
-def _pasted(line: str) -> re.Pattern[str]:
-    """Match a line of the frame even after it was wrapped, or picked up zero-width characters."""
+def _pasted(*lines: str) -> re.Pattern[str]:
+    """Match one of these lines of the frame even after it was wrapped, or picked up zero-width characters."""
     unseen = "\xad\u200b-\u200f\u2060\ufeff"
-    words = (f"[{unseen}]*+".join(map(re.escape, word)) for word in line.split())
-    return re.compile(f"[{unseen}]*+[{WHITESPACE}][{unseen}{WHITESPACE}]*+".join(words))
+    joint, gap = f"[{unseen}]*+", f"[{unseen}]*+[{WHITESPACE}][{unseen}{WHITESPACE}]*+"
+    return re.compile(
+        "|".join(gap.join(joint.join(map(re.escape, word)) for word in line.split()) for line in lines)
+    )
 
 
 def without_blocks(text: str) -> str:
-    """Remove each block pasted into `text`. One that never ends takes the rest of the text with it."""
+    """Remove each block or hint pasted into `text`. One that never ends takes the rest of the text with it."""
     if "=" not in text:
         return text
-    begin = _pasted(BEGIN)
+    begin = _pasted(BEGIN, HINT_BEGIN)
     kept = []
     position = 0
     while opening := begin.search(text, position):

@@ -75,6 +75,8 @@ class Request(msgspec.Struct, frozen=True, kw_only=True):
     required: Mapping[str, str] = {}
     preferred: Mapping[str, str] = {}
     correlation_id: str | None = None
+    tools: frozenset[str] | None = None
+    """All the tools that the agent has, where that is known."""
 
     def fits(self, metadata: Mapping[str, str]) -> bool:
         return all(key == MODEL_KEY or metadata.get(key) == value for key, value in self.required.items())
@@ -123,7 +125,7 @@ async def _retrieve(
             Event(operation="vector_search", outcome=nearby.fallback, failed=True, reason=nearby.reason)
         )
     omitted = selection.omitted
-    ranked = await _recheck(runtime, access, request, selection.chosen, omitted, now)
+    ranked = await recheck(runtime, access, request, selection.chosen, omitted, now)
     policy = runtime.settings.block
     if request.limit > policy.max_records:
         policy = msgspec.structs.replace(policy, max_records=request.limit)
@@ -180,7 +182,7 @@ async def _search(
     return selection, unseen > 0
 
 
-async def _recheck(
+async def recheck(
     runtime: Runtime,
     access: Access,
     request: Request,
