@@ -64,12 +64,14 @@ def _next_batch(entries: Iterator[Entry]) -> list[Entry]:
 def _replay(mine: ScopedMemory, logged: LoggedRun, tools: tuple[ToolSpec, ...], check: str) -> Run:
     run = mine.run(
         logged.task_id,
-        task=logged.task,
+        task=logged.turns[-1],
         recall=False,
         tools=(*logged.tools, *tools),
         run_id=logged.id,
         source=_SOURCE,
     )
+    # The run joins the turns itself, once the calls have shown it every secret to take out of them.
+    run._journal.earlier = logged.turns[:-1]
     for made in logged.calls:
         if made.answered:
             run.record_call(made.tool, made.arguments, result=made.result, error=made.error)

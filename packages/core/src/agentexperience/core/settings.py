@@ -10,6 +10,7 @@ from agentexperience.core.capture.prepare import PreparePolicy
 from agentexperience.core.capture.sanitize import SanitizationPolicy
 from agentexperience.core.capture.turns import KeyedPolicy
 from agentexperience.core.errors import UsageError
+from agentexperience.core.recall.failures import HintPolicy
 from agentexperience.core.recall.ranking import RankingPolicy
 from agentexperience.core.recall.selection import SelectionPolicy
 from agentexperience.core.verify.evidence import VerifyPolicy
@@ -30,6 +31,8 @@ class Timeouts(msgspec.Struct, frozen=True, kw_only=True):
     """For an embedder to load its model when a memory is entered."""
     join: float = 0.5
     """For reading a keyed run when an invocation starts, before its recall."""
+    hint: float = 0.3
+    """For looking up an earlier fix after a call has failed."""
     finalize: float = 5.0
     """From the run's end to its commit, the host's verifier included."""
     reflect: float = 4.0
@@ -56,6 +59,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     ranking: RankingPolicy = RankingPolicy()
     selection: SelectionPolicy = SelectionPolicy()
     block: BlockPolicy = BlockPolicy()
+    hints: HintPolicy = HintPolicy()
     keyed: KeyedPolicy = KeyedPolicy()
     timeouts: Timeouts = Timeouts()
 
@@ -78,6 +82,7 @@ CONTRACT = Settings(
         merge="higher",
         candidates=50,
     ),
+    hints=HintPolicy(per_run=0),
     block=BlockPolicy(layout="compact", max_records=8),
 )
 """The defaults of AgentExperience.NET. It stores secrets and shows weak matches, as they do."""

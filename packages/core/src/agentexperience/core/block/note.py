@@ -10,6 +10,7 @@ from agentexperience.core.block.lines import Lines
 from agentexperience.core.block.policy import BlockPolicy
 from agentexperience.core.block.steps import trace
 from agentexperience.core.block.words import Declared, Undeclared
+from agentexperience.core.capture.signature import signature
 from agentexperience.core.record.error_class import safe_class
 from agentexperience.core.record.note import Note
 from agentexperience.core.record.runs import Call
@@ -46,6 +47,12 @@ def make_note(
         subject=subject,
         steps=steps,
         fixes=fixes,
+        fixed=tuple(
+            (failure[-1].position, key)
+            for fix in fixes
+            for failure in fix.failures
+            if fix.calls and (key := signature(calls[failure[-1].position]))
+        ),
     )
 
 

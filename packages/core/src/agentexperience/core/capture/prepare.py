@@ -12,6 +12,7 @@ from agentexperience.core.capture.marks import MOST_MARKS, echoes, marks_of
 from agentexperience.core.capture.members import parse_json
 from agentexperience.core.capture.redact import Secrets
 from agentexperience.core.capture.secret_text import may_hold_secret
+from agentexperience.core.capture.signature import message_digest
 from agentexperience.core.capture.values import Copier, dump, text_of
 from agentexperience.core.errors import UsageError
 from agentexperience.core.record.error_class import safe_class, tokens
@@ -49,7 +50,7 @@ class OpenCall:
 
     __slots__ = (
         *("_arguments", "_attempt", "_ended_at", "_error", "_prepared", "_recorder", "_result"),
-        *("_safe_class", "_secrets_seen", "_started_at", "_suspect", "_tool"),
+        *("_safe_class", "_secrets_seen", "_started_at", "_suspect", "_tool", "_digest"),
     )
 
     def __init__(self, recorder: "Recorder", tool: str, at: Instant, attempt: int) -> None:
@@ -62,6 +63,7 @@ class OpenCall:
         self._result: str | None = None
         self._error: str | None = UNFINISHED
         self._safe_class: str | None = None
+        self._digest: int | None = None
         self._suspect = False
         self._prepared: Call | None = None
         self._secrets_seen = 0
@@ -83,6 +85,9 @@ class OpenCall:
             self._error, self._safe_class = recorder._classify(self._tool, result, text)
         else:
             self._error, self._safe_class = recorder._describe(self._tool, error)
+        if isinstance(error, BaseException):
+            self._digest = recorder._digest_of(error, self._arguments)
+        recorder.failed |= self._error is not None
         self._notice()
 
     def discard(self) -> None:
@@ -111,6 +116,8 @@ class Recorder:
         self._strict_tools = strict_tools
         self._calls: dict[OpenCall, None] = {}
         self._changes: dict[str, None] = {}
+        self.failed = False
+        """Whether a call has failed since this was last cleared."""
         self._secrets = Secrets()
         self._marks: dict[int, None] = {}
         self._reach = _MARGIN * 2 + max(policy.text_units or 0, policy.request_units or 0)
@@ -163,11 +170,16 @@ class Recorder:
             call = self.begin(given.tool, given.arguments, given.started_at, given.attempt)
             call._ended_at = given.started_at + given.duration
             call._result, call._error, call._safe_class = given.result, given.error, given.safe_class
+            call._digest = given.message_digest
             call._notice()
 
     def calls(self, at: Instant) -> tuple[Call, ...]:
         """Return every call in start order, redacted with every secret seen so far."""
         return tuple([self._prepare(call, at) for call in tuple(self._calls)])
+
+    def ended(self, at: Instant) -> list[Call]:
+        """Do as `calls` does, without those that are still running."""
+        return [self._prepare(call, at) for call in tuple(self._calls) if call._ended_at is not None]
 
     def text(self, value: object) -> str | None:
         """Prepare a final answer or an error. An exception gives only its type's name."""
@@ -240,6 +252,12 @@ class Recorder:
                     return _labelled(label, text), label
         return text, raised or _safe_class(text)
 
+    def _digest_of(self, error: BaseException, arguments: dict[str, Any]) -> int | None:
+        message = self._ends(_message(error))
+        if self._policy.redact and (self._secrets.known or may_hold_secret(message)):
+            message = self._secrets.redact(message)
+        return message_digest(message, arguments)
+
     def _ends(self, text: str) -> str:
         reach = self._reach
         return text if len(text) <= 2 * reach else f"{text[:reach]}\n{text[-reach:]}"
@@ -299,6 +317,7 @@ class Recorder:
             result=result and self._fit(result),
             error=error,
             safe_class=call._safe_class,
+            message_digest=call._digest,
             attempt=call._attempt,
             started_at=call._started_at,
             duration=Duration(max(ended_at - call._started_at, 0)),

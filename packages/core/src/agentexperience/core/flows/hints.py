@@ -1,10 +1,112 @@
-"""Help at the moment of failure."""
+"""Help at the moment of failure: an earlier run's fix for the same error."""
 
+from agentexperience.core.block.eligibility import ineligibility
+from agentexperience.core.block.hint import render_hint
+from agentexperience.core.block.ranked import Ranked
+from agentexperience.core.capture.signature import signature
+from agentexperience.core.flows.deliver import expose
 from agentexperience.core.flows.journal import Journal
-from agentexperience.core.flows.retrieve import Request
-from agentexperience.core.flows.runtime import Runtime
+from agentexperience.core.flows.retrieve import Lesson, Request, recheck
+from agentexperience.core.flows.runtime import Runtime, cause
+from agentexperience.core.flows.sanitize import sanitized
 from agentexperience.core.ports import Access
+from agentexperience.core.recall.bitmaps import assemble, highest
+from agentexperience.core.recall.failures import best_first, unfixed
+from agentexperience.core.recall.indexing import FAILURE
+from agentexperience.core.record.index import Candidate, CandidateQuery
+from agentexperience.core.record.runs import Call
+
+_GIVEN = "+"
+"""Marks a signature in `journal.hinted` whose look-up gave a hint."""
+_CANDIDATES = 64
+_READ_WHOLE = 4
 
 
 async def hint(runtime: Runtime, access: Access, journal: Journal, request: Request | None) -> str:
-    return ""
+    """Return one hint for the failures that still stand, or "". A fault is reported, never raised."""
+    if request is None or not runtime.settings.hints.per_run or not journal.recorder.failed:
+        return ""
+    journal.recorder.failed = False
+    try:
+        if not access.permitted:
+            raise PermissionError
+        work = _hint(runtime, access, journal, request)
+        found = await runtime.tasks.within(runtime.settings.timeouts.hint, work)
+    except Exception as error:
+        outcome = "TimedOut" if isinstance(error, TimeoutError) else "Failed"
+        journal.report(runtime, "recall", outcome, failed=True, reason=cause(error))
+        return ""
+    if found is None:
+        return ""
+    key, ranked, text = found
+    journal.hinted[journal.hinted.index(key)] = _GIVEN + key
+    expose(runtime, access, journal, [_lesson(ranked)])
+    journal.report(runtime, "recall", "Hinted", experience_ids=(ranked.record.id,))
+    return text
+
+
+async def _hint(
+    runtime: Runtime, access: Access, journal: Journal, request: Request
+) -> tuple[str, Ranked, str] | None:
+    for call in unfixed(journal.recorder.ended(runtime.now())):
+        key = signature(call)
+        if key is None or key in journal.hinted or _GIVEN + key in journal.hinted:
+            continue
+        journal.hinted.append(key)
+        if sum(each.startswith(_GIVEN) for each in journal.hinted) >= runtime.settings.hints.per_run:
+            journal.report(runtime, "recall", "Bounded")
+        elif found := await _look_up(runtime, access, journal, request, call, key):
+            journal.recorder.failed = True  # Parallel calls may have left other failures for the next look.
+            return key, *found
+        else:
+            journal.report(runtime, "recall", "NoMatch")
+    return None
+
+
+async def _look_up(
+    runtime: Runtime, access: Access, journal: Journal, request: Request, call: Call, key: str
+) -> tuple[Ranked, str] | None:
+    settings, now = runtime.settings, runtime.now()
+    if runtime.sanitizer is not None:  # Stored failures were signed after it had seen them.
+        key = signature(await sanitized(call, runtime.sanitizer)) or key
+    had = {exposure.experience_id for exposure in journal.exposures}
+    found = await _fixers(runtime, access, FAILURE + key)
+    told = {each.lesson for each in found if each.id in had}
+    choices = best_first(
+        each
+        for each in found
+        if each.lesson not in told
+        and not (settings.selection.drop_mostly_failed and each.failed_runs > each.verified_runs)
+        and not ineligibility(each, settings.eligibility, now)
+        and request.fits(each.metadata)
+    )
+    for at in range(0, len(choices), _READ_WHOLE):
+        for ranked in await recheck(runtime, access, request, choices[at : at + _READ_WHOLE], [], now):
+            if text := render_hint(ranked, key, settings.block, settings.hints.max_bytes):
+                return ranked, text
+    return None
+
+
+async def _fixers(runtime: Runtime, access: Access, term: str) -> list[Candidate]:
+    """Find the newest records that fixed a failure. A database without our index has none."""
+    postings = await runtime.store.postings(access, [term])
+    if postings is None or not (slots := highest(assemble([term], postings)[term], _CANDIDATES)):
+        return []
+    found = await runtime.store.candidates(access, CandidateQuery(slots=slots, since=postings.state.slots))
+    return [each for each in found.candidates if term in each.terms.split(" ")]
+
+
+def _lesson(ranked: Ranked) -> Lesson:
+    record = ranked.record
+    return Lesson(
+        id=record.id,
+        task_id=record.task_id,
+        revision=record.revision,
+        confidence=record.confidence,
+        score=ranked.score,
+        components=ranked.components,
+        shared_terms=(),
+        cosine=None,
+        verified_runs=ranked.verified_runs,
+        total_runs=ranked.total_runs,
+    )

@@ -48,7 +48,7 @@ def nearest(asked: Mapping[str, float], bitmaps: Mapping[str, int], limit: int) 
                 if points >> place & 1:
                     columns.setdefault(place, []).append(bits)
     if matched.bit_count() <= limit:
-        return Nearest(_highest(matched, limit))
+        return Nearest(highest(matched, limit))
     cutoff = 0
     for place, term in enumerate(SIZE_TERMS, _SIZE_PLACE):
         if bits := bitmaps[term]:  # Adding the complement subtracts the size.
@@ -67,7 +67,7 @@ def nearest(asked: Mapping[str, float], bitmaps: Mapping[str, int], limit: int) 
             tied ^= higher
             wanted -= count
     shared = max(cutoff, 1) / _FOR_WEIGHT
-    return Nearest(_highest(sure, limit) + _highest(tied, wanted), 2 * shared / (len(asked) + shared))
+    return Nearest(highest(sure, limit) + highest(tied, wanted), 2 * shared / (len(asked) + shared))
 
 
 def _added(columns: dict[int, list[int]]) -> list[tuple[int, int]]:
@@ -90,7 +90,8 @@ def _added(columns: dict[int, list[int]]) -> list[tuple[int, int]]:
     return places
 
 
-def _highest(bits: int, limit: int) -> list[int]:
+def highest(bits: int, limit: int) -> list[int]:
+    """Return the newest `limit` slots of a bitmap."""
     # Clearing one bit at a time would copy the whole bitmap for each slot.
     data = bits.to_bytes((bits.bit_length() + 7) // 8, "little")
     find, at = data.translate(_ANY_SET).rfind, len(data)

@@ -13,6 +13,9 @@ from agentexperience.core.record.index import Candidate, Entry, Wording
 from agentexperience.core.record.note import Note
 from agentexperience.core.record.values import MODEL_KEY, LifecycleEvent, Record
 
+FAILURE = "!"
+"""Opens a term that is the signature of a fixed failure. No request has such a term."""
+
 
 def entry_for(
     record: Record,
@@ -27,6 +30,9 @@ def entry_for(
     metadata = sorted(item for item in record.payload.environment.metadata.items() if item[0] != MODEL_KEY)
     kind = msgspec.json.encode([steps.fingerprint, metadata, record.model_authored, fold or record.id])
     readings = stored_readings(record.payload.task_summary or "") or stored_readings(record.task_id)
+    wordings = list(map(Reading.stored, readings))
+    if steps.fixed:
+        wordings.append(tuple(dict.fromkeys(FAILURE + key for _, key in steps.fixed)))
     return Entry(
         record=record,
         note=note,
@@ -34,8 +40,7 @@ def entry_for(
         lesson=int.from_bytes(_digest(steps.fingerprint.encode())[:8], signed=True),
         has_fix=steps.has_fix,
         wordings=tuple(
-            Wording(_digest(kind + " ".join(sorted(terms)).encode()), terms)
-            for terms in map(Reading.stored, readings)
+            Wording(_digest(kind + " ".join(sorted(terms)).encode()), terms) for terms in wordings
         ),
     )
 
@@ -62,6 +67,7 @@ def candidates_of(records: Sequence[Record], policy: BlockPolicy) -> list[Candid
         )
         for record, entry in zip(records, entries, strict=True)
         for wording in entry.wordings
+        if not wording.terms[0].startswith(FAILURE)
     ]
 
 

@@ -8,6 +8,11 @@ OPENING_TURNS = 3
 SEPARATOR = "\n→ "
 
 
+def turns_of(request: str) -> list[str]:
+    """Split a request into the turns that it was joined from."""
+    return request.split(SEPARATOR, OPENING_TURNS - 1)
+
+
 def opening(turns: Sequence[str], units: int | None) -> str | None:
     """Join the first turns within `units`. Each is redacted already, so a cut can split no secret."""
     first = list(turns[:OPENING_TURNS])

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import Stemmer
 
+from agentexperience.core.recall.opening import OPENING_TURNS, SEPARATOR, turns_of
 from agentexperience.core.record.index import PHRASING
 
 # The English stop words of PostgreSQL, so that our terms agree with the contract's lexemes.
@@ -24,6 +25,9 @@ STOP_WORDS = frozenset(
 _BITS = {word: 1 << place for place, word in enumerate(sorted(STOP_WORDS))}  # Stored: never renumber.
 LONG_REQUEST = 400
 """A request longer than this may be mostly pasted material around what was asked."""
+
+LENGTHS = "/"
+"""In a wording's last term, this comes before the lengths of the openings that it is for."""
 
 _MAX_WORD = 40
 _UNSPACED = (
@@ -44,8 +48,12 @@ class Reading(NamedTuple):
     terms: tuple[str, ...]
     phrasing: int
     """One bit for each stop word in it. "Why was" and "how can" ask different things of the same terms."""
+    lengths: str = ""
+    """A digit for each number of turns that an opening may have to be compared with this. Empty for any."""
 
     def stored(self) -> tuple[str, ...]:
+        if self.lengths:
+            return (*self.terms, f"{PHRASING}{self.phrasing:x}{LENGTHS}{self.lengths}")
         return (*self.terms, f"{PHRASING}{self.phrasing:x}") if self.phrasing else self.terms
 
 
@@ -58,6 +66,18 @@ def reading(text: str) -> Reading:
 
 
 def stored_readings(request: str) -> list[Reading]:
+    """Read a request, whole first. A conversation is also read as it stood after each earlier turn."""
+    turns = turns_of(request)
+    if len(turns) == 1:
+        return _readings(request)
+    lengths: dict[Reading, str] = {}
+    for count in range(OPENING_TURNS, 0, -1):
+        for each in _readings(SEPARATOR.join(turns[:count])):
+            lengths[each] = f"{count}{lengths.get(each, '')}"
+    return [each._replace(lengths=digits) for each, digits in lengths.items()]
+
+
+def _readings(request: str) -> list[Reading]:
     """Read a whole request and, if most of it was pasted in, what the person wrote."""
     readings = [reading(request)]
     if len(request) > LONG_REQUEST and (written := _written(request)):
@@ -67,14 +87,14 @@ def stored_readings(request: str) -> list[Reading]:
 
 def asked_readings(request: str) -> list[Reading]:
     """Return the readings to search by. A long request's last line is one, as the question often is."""
-    readings = stored_readings(request)
-    if len(request) > LONG_REQUEST:
-        last = request.rstrip().rpartition("\n")[2]
+    readings, turns = _readings(request), turns_of(request)
+    if len(turns[0]) > LONG_REQUEST:
+        last = turns[0].rstrip().rpartition("\n")[2]
         if len(last) > LONG_REQUEST:
             last = _SENTENCE_END.split(last[-LONG_REQUEST:])[-1]
         if len((question := reading(last)).terms) > 1 and question not in readings:
             readings.append(question)
-    return readings
+    return [each._replace(lengths=str(len(turns))) for each in readings]
 
 
 def embedded_text(request: str) -> str:

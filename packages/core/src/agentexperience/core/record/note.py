@@ -74,3 +74,5 @@ class Note(msgspec.Struct, frozen=True, kw_only=True):
     """Whose data the run holds. It is for erasure, and is never shown."""
     steps: tuple[Step, ...] = ()
     fixes: tuple[Fix, ...] = ()
+    fixed: tuple[tuple[int, str], ...] = ()
+    """The position and the signature of each failure that was fixed. It is for hints, and is never shown."""

@@ -29,6 +29,8 @@ class Call(msgspec.Struct, frozen=True, kw_only=True):
     """The call failed when this is not None."""
     safe_class: str | None = None
     """The failure in words that the host wrote: a raised type, an exit code, an HTTP status or a label."""
+    message_digest: int | None = None
+    """Stands for the constant words of a raised exception's message, which is not kept."""
     attempt: int = 0
     started_at: Instant
     duration: Duration

@@ -1,6 +1,7 @@
 """One entry of a log, read as a run."""
 
 import json
+from itertools import islice
 from typing import Any
 from uuid import UUID
 
@@ -9,6 +10,7 @@ import msgspec
 from agentexperience.core.block.task_text import ChatMessage, task_text
 from agentexperience.core.errors import FormatError, UsageError
 from agentexperience.core.identity import require_name
+from agentexperience.core.recall.opening import OPENING_TURNS
 from agentexperience.core.record.ids import uuid8
 from agentexperience.core.record.tools import ToolSpec
 from agentexperience.core.settings import Settings
@@ -42,7 +44,8 @@ class LoggedRun(msgspec.Struct, frozen=True, kw_only=True):
     id: UUID
     """Derived from the messages, the verdict and the task ID, however the file spells them."""
     task_id: str
-    task: str
+    turns: tuple[str, ...]
+    """The user's first turns, not yet redacted."""
     calls: list[LoggedCall]
     answer: str | None
     passed: bool
@@ -91,8 +94,8 @@ def read_run(entry: object, fields: Fields, settings: Settings) -> LoggedRun | N
     conversation = read_messages(messages)
     turns = (ChatMessage("user", parts) for parts in conversation.user_turns)
     requests = (task_text([turn], settings.task_text) for turn in turns)
-    task = next(filter(None, requests), None)
-    if task is None:
+    opening = tuple(islice(filter(None, requests), OPENING_TURNS))
+    if not opening:
         raise FormatError("it has no user message with text, so no request could ever recall it")
     passed = verdict(find(entry, fields.verified), fields.verified)
     if passed is None:
@@ -105,7 +108,7 @@ def read_run(entry: object, fields: Fields, settings: Settings) -> LoggedRun | N
     return LoggedRun(
         id=uuid8(content.encode()),
         task_id=task_id,
-        task=task,
+        turns=opening,
         calls=conversation.calls,
         answer=conversation.answer,
         passed=passed,
