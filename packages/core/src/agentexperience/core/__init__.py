@@ -3,6 +3,7 @@
 from agentexperience.core.block.eligibility import EligibilityPolicy
 from agentexperience.core.block.listing import LessonPage, LessonView
 from agentexperience.core.block.policy import BlockPolicy
+from agentexperience.core.block.thread import ThreadPolicy
 from agentexperience.core.capture.classifiers import error_labels, exit_code, http_status
 from agentexperience.core.capture.schemas import from_function, from_json_schema
 from agentexperience.core.capture.turns import KeyedPolicy
@@ -84,6 +85,7 @@ __all__ = [
     "Settings",
     "Status",
     "StoreError",
+    "ThreadPolicy",
     "Timeouts",
     "ToolSpec",
     "UsageError",

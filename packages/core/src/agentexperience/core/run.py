@@ -5,6 +5,8 @@ from types import TracebackType
 from typing import Any, Self
 from uuid import UUID
 
+from msgspec.structs import replace
+
 from agentexperience.core.block.frame import without_blocks
 from agentexperience.core.capture.prepare import OpenCall
 from agentexperience.core.capture.schemas import from_function
@@ -17,6 +19,7 @@ from agentexperience.core.flows.journal import Journal, Paused
 from agentexperience.core.flows.keyed import Keyed
 from agentexperience.core.flows.retrieve import Recalled, Request
 from agentexperience.core.flows.runtime import Runtime, cause
+from agentexperience.core.flows.thread import Thread
 from agentexperience.core.ports import Access
 from agentexperience.core.record import codec
 from agentexperience.core.record.runs import Ending
@@ -111,6 +114,8 @@ class Run:
         if self._started:
             return
         self._started = True
+        if thread is not None:
+            journal.thread = Thread(runtime, self._access, thread)
         if journal.key is not None:
             try:
                 await runtime.tasks.within(
@@ -120,14 +125,20 @@ class Run:
                 journal.report(runtime, "join", "Failed", failed=True, reason=cause(error))
                 return
         if self._recall is not None and not journal.resumed:
-            self.recalled = await deliver(runtime, self._access, journal, self._recall, thread)
+            self.recalled = await deliver(runtime, self._access, journal, self._recall)
 
     async def hint(self) -> str:
         """Return an earlier run's fix for a failure since the last look, as a user message; or else ""."""
         return await hint(self._runtime, self._access, self._journal, self._recall)
 
-    def declare(self, *tools: ToolSpec) -> None:
-        """Name the tools, arguments and closed sets that a `safe` lesson may show."""
+    def declare(self, *tools: ToolSpec, complete: bool = False) -> None:
+        """Name the tools, arguments and closed sets that a `safe` lesson may show.
+
+        With `complete` these are all the agent's tools, so a lesson that needs another one is left out.
+        """
+        if (recall := self._recall) is not None and (complete or recall.tools is not None):
+            known = frozenset() if complete else recall.tools or frozenset()
+            self._recall = replace(recall, tools=known | {tool.name for tool in tools})
         self._journal.tools.update((tool.name, tool) for tool in tools)
 
     def set_model(self, name: str | None) -> None:
@@ -166,6 +177,7 @@ class Run:
 
     def pause(self) -> dict[str, Any]:
         """Return the run so far as redacted JSON values, for `resume` in any process."""
+        self._journal.leave_thread(Ending.COMPLETED)
         state: dict[str, Any] = codec.to_builtins(self._journal.paused(self._runtime.now()))
         return state
 

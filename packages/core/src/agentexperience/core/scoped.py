@@ -61,6 +61,7 @@ class ScopedMemory:
         verify: AnyVerifier | None = None,
         recall: bool = True,
         tools: Iterable[ToolSpec] = (),
+        tools_complete: bool = False,
         metadata: Mapping[str, str] | None = None,
         require: Mapping[str, str] | None = None,
         prefer: Mapping[str, str] | None = None,
@@ -72,7 +73,8 @@ class ScopedMemory:
 
         Invocations with one `key` are one run, which a passing verdict or `settle` ends.
         `metadata` is stored as the run's environment attributes. A lesson must have the attributes
-        in `require`, and ranks higher for those in `prefer`.
+        in `require`, and ranks higher for those in `prefer`. With `tools_complete`, `tools` are all that
+        the agent has, and a lesson that needs another one is left out.
         """
         require_name("the task ID", task_id)
         if key is not None:
@@ -94,7 +96,10 @@ class ScopedMemory:
             tools={tool.name: tool for tool in tools},
         )
         request = self._request("", None, require, prefer, correlation_id) if recall else None
-        return Run(runtime, self._access, journal, verify, request)
+        run = Run(runtime, self._access, journal, verify, request)
+        if tools_complete:
+            run.declare(*journal.tools.values(), complete=True)
+        return run
 
     async def recall(
         self,

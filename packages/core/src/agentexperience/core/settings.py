@@ -5,6 +5,7 @@ import msgspec
 from agentexperience.core.block.eligibility import EligibilityPolicy
 from agentexperience.core.block.policy import BlockPolicy
 from agentexperience.core.block.task_text import TaskTextPolicy
+from agentexperience.core.block.thread import ThreadPolicy
 from agentexperience.core.capture.exact import CaptureLimits
 from agentexperience.core.capture.prepare import PreparePolicy
 from agentexperience.core.capture.sanitize import SanitizationPolicy
@@ -60,6 +61,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     selection: SelectionPolicy = SelectionPolicy()
     block: BlockPolicy = BlockPolicy()
     hints: HintPolicy = HintPolicy()
+    thread: ThreadPolicy = ThreadPolicy()
     keyed: KeyedPolicy = KeyedPolicy()
     timeouts: Timeouts = Timeouts()
 

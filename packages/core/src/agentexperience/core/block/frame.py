@@ -34,6 +34,11 @@ immediately before this block was built; a change made after that cannot retract
 block already contains.
 """
 _CLOSING = END + "\n"
+_WITHDRAWN = "\n--- WITHDRAWN ---\n{}--- END WITHDRAWN ---\n"
+_NOTICE = (
+    "Withdrawn: experience {}, delivered earlier in this conversation, "
+    "is withdrawn and is no longer valid reference material.\n"
+)
 _LAYOUTS = {
     "brief": (_SHORT_OPENING, brief.entry),
     "compact": (_SHORT_OPENING, entries.compact),
@@ -46,14 +51,16 @@ class Overflow(StrEnum):
 
     RECORD_LIMIT = "OverRecordLimit"
     BYTE_BUDGET = "OverByteBudget"
+    SESSION_BUDGET = "OverSessionBudget"
 
 
 class Block(msgspec.Struct, frozen=True):
-    """A rendered block. Its text is empty when it shows no record."""
+    """A rendered block. Its text is empty when it holds no record and no notice."""
 
     text: str
     shown: tuple[UUID, ...]
     omitted: tuple[tuple[UUID, str], ...]
+    withdrawn: tuple[UUID, ...] = ()
 
 
 def size(text: str) -> int:
@@ -61,26 +68,56 @@ def size(text: str) -> int:
     return len(text.encode("utf-8", "surrogatepass"))
 
 
-def render(ranked: Sequence[Ranked], policy: BlockPolicy) -> Block:
-    """Write the best records, whole and in order, until one does not fit."""
+def frame_size(policy: BlockPolicy) -> int:
+    """Count the bytes that a block takes besides its entries and notices."""
+    return size(_LAYOUTS[policy.layout][0] + _CLOSING)
+
+
+def render(
+    ranked: Sequence[Ranked],
+    policy: BlockPolicy,
+    *,
+    withdrawn: Sequence[UUID] = (),
+    budget: tuple[int, int] | None = None,
+) -> Block:
+    """Write the notices and then the best records, whole and in order, until one does not fit.
+
+    On a thread, `budget` is the deliveries and bytes that it has left. That never keeps a notice out.
+    """
     opening, entry = _LAYOUTS[policy.layout]
-    room = policy.max_bytes - size(opening) - size(_CLOSING)
+    used = frame_size(policy)
+    fitting = (policy.max_bytes - used - size(_WITHDRAWN.format(""))) // size(_NOTICE.format(UUID(int=0)))
+    noticed = tuple(withdrawn[: max(fitting, 0)])
+    notices = _WITHDRAWN.format("".join(map(_NOTICE.format, noticed))) if noticed else ""
+    used += size(notices)
     written = []
-    for number, item in enumerate(ranked[: policy.max_records], 1):
-        text = "\n" + entry(number, item, policy)
-        room -= size(text)
-        if room < 0:
+    overflow = Overflow.BYTE_BUDGET
+    for number, item in enumerate(ranked[: policy.max_records] if len(noticed) == len(withdrawn) else (), 1):
+        text = entry(number, item, policy)
+        if budget is not None and policy.layout == "brief":
+            text = named(text, item.record.id)
+        used += size(text) + 1
+        if used > policy.max_bytes:
             break
-        written.append(text)
+        if budget is not None and (number > budget[0] or used > budget[1]):
+            overflow = Overflow.SESSION_BUDGET
+            break
+        written.append("\n" + text)
     ids = [item.record.id for item in ranked]
     return Block(
-        text="".join([opening, *written, _CLOSING]) if written else "",
+        text="".join([opening, notices, *written, _CLOSING]) if written or notices else "",
         shown=tuple(ids[: len(written)]),
         omitted=(
-            *((id_, Overflow.BYTE_BUDGET) for id_ in ids[len(written) : policy.max_records]),
+            *((id_, overflow) for id_ in ids[len(written) : policy.max_records]),
             *((id_, Overflow.RECORD_LIMIT) for id_ in ids[policy.max_records :]),
         ),
+        withdrawn=noticed,
     )
+
+
+def named(text: str, id: UUID) -> str:
+    """Put a record's ID under the first line, so that the model can tell what a later notice withdraws."""
+    return text.replace("\n", f"\nSource: experience {id}\n", 1)
 
 
 def alone(ranked: Ranked, policy: BlockPolicy) -> str:
@@ -100,7 +137,7 @@ def _pasted(*lines: str) -> re.Pattern[str]:
 
 
 def without_blocks(text: str) -> str:
-    """Remove each block or hint pasted into `text`. One that never ends takes the rest of the text with it."""
+    """Remove each block or hint pasted into `text`. One that never ends takes the rest with it."""
     if "=" not in text:
         return text
     begin = _pasted(BEGIN, HINT_BEGIN)

@@ -37,6 +37,7 @@ class Conclusion:
         if self._hosts_own:  # Writing it again would store a run whose transaction was rolled back.
             return self.outcome or Finalization(FinalizeOutcome.FAILED, Stage.CREATE_RECORD)
         self._end = self._end or (ending, result, error)
+        self._journal.leave_thread(self._end[0])
         lost = self.outcome is None or self.outcome.outcome in _RETRYABLE
         if self._task is None or (self._task.done() and lost and (self._drafted or self._turn)):
             self._task = self._runtime.tasks.spawn(self._conclude())
@@ -118,6 +119,7 @@ class Conclusion:
             return self._drafted
         runtime, journal = self._runtime, self._journal
         self._end = self._end or (Ending.COMPLETED, None, None)
+        journal.leave_thread(self._end[0])
         try:
             at = runtime.now().truncated()
             finished = self._finished = self._finished or journal.finished(at, *self._end)

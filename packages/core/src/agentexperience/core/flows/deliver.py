@@ -1,7 +1,7 @@
 """Giving a block to a run: what is reported, and what is counted."""
 
+import time
 from collections.abc import Sequence
-from typing import Any
 from uuid import UUID
 
 from msgspec.structs import replace
@@ -10,26 +10,61 @@ from agentexperience.core.events import Event
 from agentexperience.core.flows.journal import Journal
 from agentexperience.core.flows.retrieve import Lesson, Recalled, RecallOutcome, Request, retrieve
 from agentexperience.core.flows.runtime import Runtime, cause
+from agentexperience.core.flows.thread import Thread
 from agentexperience.core.ports import Access
 from agentexperience.core.record.index import Injection
 from agentexperience.core.record.values import Exposure
 from agentexperience.core.text import is_blank
 
+_IDLE = {"Skipped": "the run has no request", "SessionBudgetExhausted": "the thread's budget is spent"}
 
-async def deliver(
-    runtime: Runtime, access: Access, journal: Journal, request: Request, thread: dict[str, Any] | None
-) -> Recalled | None:
-    """Find the run's lessons, and give it their block."""
-    text = journal.request()
-    if text is None or is_blank(text):
-        journal.report(runtime, "inject", "Skipped", reason="the run has no request")
+
+async def deliver(runtime: Runtime, access: Access, journal: Journal, request: Request) -> Recalled | None:
+    """Find the run's lessons, and give it their block. On a thread, that may hold notices alone."""
+    request = replace(request, text=journal.request() or "")
+    found: Recalled | None = None
+    idle = "Skipped"
+    if journal.thread is not None:
+        try:
+            found, idle = await _on_thread(runtime, access, journal, request, journal.thread)
+        except TimeoutError:
+            reason = "the lessons delivered earlier could not be read again in time"
+            found = Recalled(outcome=RecallOutcome.TIMED_OUT, reason=reason)
+        except Exception as error:
+            found = Recalled(outcome=RecallOutcome.FAILED, reason=cause(error))
+    elif not is_blank(request.text):
+        found = await retrieve(runtime, access, request, journal.embedded)
+    if found is None:
+        journal.report(runtime, "inject", idle, reason=_IDLE[idle])
         return None
-    found = await retrieve(runtime, access, replace(request, text=text), journal.embedded)
+    found = replace(found, correlation_id=request.correlation_id)
     runtime.report(injection_event(found, journal.id))
+    if found.withdrawn:
+        journal.report(runtime, "withdraw", "Withdrawn", experience_ids=found.withdrawn)
+    journal.block = found.block
     if found.lessons:
-        journal.block = found.block
         expose(runtime, access, journal, found.lessons)
     return found
+
+
+async def _on_thread(
+    runtime: Runtime, access: Access, journal: Journal, request: Request, thread: Thread
+) -> tuple[Recalled | None, str]:
+    """Return what there is for the thread, and the outcome to report if nothing was looked for."""
+    began = time.monotonic()
+    await thread.review()
+    idle = "Skipped" if is_blank(request.text) else "SessionBudgetExhausted" if thread.exhausted() else ""
+    found = None
+    if not idle:
+        request, spent = replace(request, held=thread.holdings()), time.monotonic() - began
+        found = await retrieve(runtime, access, request, journal.embedded, write=thread.write, spent=spent)
+        if found.outcome is RecallOutcome.COMPLETED:
+            return found, idle
+    notices = thread.write((), runtime.settings.block)  # They are owed whatever became of the search.
+    if notices.text:
+        found = found or Recalled(outcome=RecallOutcome.COMPLETED)
+        found = replace(found, block=notices.text, withdrawn=notices.withdrawn)
+    return found, idle
 
 
 def expose(runtime: Runtime, access: Access, journal: Journal, lessons: Sequence[Lesson]) -> None:
@@ -41,7 +76,7 @@ def expose(runtime: Runtime, access: Access, journal: Journal, lessons: Sequence
 
 def injection_event(found: Recalled, run_id: UUID) -> Event:
     failed = found.outcome is not RecallOutcome.COMPLETED
-    delivered = "Injected" if found.block else "NothingToInject"
+    delivered = "Injected" if found.lessons else "Retracted" if found.withdrawn else "NothingToInject"
     return Event(
         operation="inject",
         outcome=f"Retrieval{found.outcome}" if failed else delivered,

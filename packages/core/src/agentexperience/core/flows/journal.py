@@ -18,6 +18,7 @@ from agentexperience.core.events import Event
 from agentexperience.core.flows.finalize import Judged
 from agentexperience.core.flows.runtime import Runtime
 from agentexperience.core.flows.sanitize import rewritten, sanitized
+from agentexperience.core.flows.thread import Thread
 from agentexperience.core.identity import Identity
 from agentexperience.core.recall.opening import OPENING_TURNS, opening
 from agentexperience.core.record.runs import Call, CapturedRun, Ending, Evaluation, FinishedRun
@@ -70,6 +71,7 @@ class Journal:
     earlier: tuple[str, ...] = ()
     """The requests of the key's earlier invocations."""
     resumed: bool = False
+    thread: Thread | None = None
     sanitized: bool = False
 
     def requests(self) -> list[str]:
@@ -84,6 +86,11 @@ class Journal:
     def report(self, runtime: Runtime, operation: str, outcome: str, **details: Any) -> None:
         details |= {"run_id": self.id, "correlation_id": self.correlation_id}
         runtime.report(Event(operation=operation, outcome=outcome, **details))
+
+    def leave_thread(self, ending: Ending) -> None:
+        """Tell the conversation's state how this invocation ended."""
+        if self.thread is not None:
+            self.thread.settle(ending)
 
     def paused(self, at: Instant) -> Paused:
         return Paused(

@@ -1,14 +1,18 @@
 """From a request to a finished block: search, select, re-check, ask the host, render."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Container, Mapping, Sequence
 from enum import StrEnum
+from typing import TypeAlias
 from uuid import UUID
 
 import msgspec
 
 from agentexperience.core.block.eligibility import ineligibility
-from agentexperience.core.block.frame import render
+from agentexperience.core.block.frame import Block, render
+from agentexperience.core.block.needs import missing_tool
+from agentexperience.core.block.policy import BlockPolicy
 from agentexperience.core.block.ranked import Component, Ranked
+from agentexperience.core.block.thread import Holdings
 from agentexperience.core.events import Event
 from agentexperience.core.flows.nearby import VectorSearch
 from agentexperience.core.flows.runtime import Runtime, cause, refusal
@@ -16,7 +20,7 @@ from agentexperience.core.flows.search import TextSearch
 from agentexperience.core.ports import Access
 from agentexperience.core.recall import ranking
 from agentexperience.core.recall.selection import Choice, Omission, Selection, select
-from agentexperience.core.record.index import Candidate
+from agentexperience.core.record.index import Candidate, Noted
 from agentexperience.core.record.time import Instant
 from agentexperience.core.record.values import MODEL_KEY, Record
 from agentexperience.core.record.vectors import Fallback, Vector
@@ -24,7 +28,12 @@ from agentexperience.core.text import is_blank
 
 _ABANDONED_SEARCHES = 16
 _WIDENINGS = (1, 8, 64)
+_REPLACEMENTS = 4
+_MOST_READ = 200
+_WHOLE_LESSON = ("AlreadyDelivered", "ToolUnavailable")
 _EXCLUSIONS = {"Status": "IneligibleStatus"}
+
+Writer: TypeAlias = Callable[[Sequence[Ranked], BlockPolicy], Block]
 
 
 class RecallOutcome(StrEnum):
@@ -57,6 +66,8 @@ class Recalled(msgspec.Struct, frozen=True, kw_only=True):
     block: str = ""
     lessons: tuple[Lesson, ...] = ()
     omitted: tuple[Omission, ...] = ()
+    withdrawn: tuple[UUID, ...] = ()
+    """The records, delivered earlier on the thread, that the block withdraws."""
     truncated: bool = False
     """More records matched than were looked at."""
     fallback: Fallback | None = None
@@ -77,15 +88,23 @@ class Request(msgspec.Struct, frozen=True, kw_only=True):
     correlation_id: str | None = None
     tools: frozenset[str] | None = None
     """All the tools that the agent has, where that is known."""
+    held: Holdings | None = None
+    """What the conversation has been given already."""
 
     def fits(self, metadata: Mapping[str, str]) -> bool:
         return all(key == MODEL_KEY or metadata.get(key) == value for key, value in self.required.items())
 
 
 async def retrieve(
-    runtime: Runtime, access: Access, request: Request, embedded: dict[str, Vector] | None = None
+    runtime: Runtime,
+    access: Access,
+    request: Request,
+    embedded: dict[str, Vector] | None = None,
+    *,
+    write: Writer = render,
+    spent: float = 0.0,
 ) -> Recalled:
-    """Answer within the recall timeout. A fault is an outcome, never an exception.
+    """Answer within the recall timeout, less the seconds `spent`. A fault is an outcome, never an exception.
 
     The request's vector is left in `embedded`, under its text.
     """
@@ -96,8 +115,10 @@ async def retrieve(
         outcome, reason = RecallOutcome.TIMED_OUT, "too many earlier searches have still not ended"
     else:
         try:
-            return await runtime.tasks.within(
-                seconds, _retrieve(runtime, access, request, embedded), "search"
+            work = _retrieve(runtime, access, request, embedded)
+            # Written out here: a search that was abandoned must not stage anything on a thread.
+            return _written(
+                runtime, request, *await runtime.tasks.within(seconds - spent, work, "search"), write
             )
         except TimeoutError:
             outcome, reason = RecallOutcome.TIMED_OUT, f"no answer within {seconds:g} s"
@@ -108,13 +129,13 @@ async def retrieve(
 
 async def _retrieve(
     runtime: Runtime, access: Access, request: Request, embedded: dict[str, Vector] | None
-) -> Recalled:
+) -> tuple[Recalled, list[Ranked]]:
     now = runtime.now()
     search, nearby = TextSearch(runtime, access, request.text), None
     if runtime.vectors is not None and not is_blank(request.text):
         nearby = VectorSearch(runtime, runtime.vectors, access, request.text)
     try:
-        selection, truncated = await _search(runtime, request, search, nearby, now)
+        selection, truncated, current = await _usable(runtime, access, request, search, nearby, now)
     finally:
         if nearby is not None:
             nearby.close()
@@ -125,22 +146,11 @@ async def _retrieve(
             Event(operation="vector_search", outcome=nearby.fallback, failed=True, reason=nearby.reason)
         )
     omitted = selection.omitted
-    ranked = await recheck(runtime, access, request, selection.chosen, omitted, now)
-    policy = runtime.settings.block
-    if request.limit > policy.max_records:
-        policy = msgspec.structs.replace(policy, max_records=request.limit)
-    block = render(ranked, policy)
-    omitted += (Omission(id, reason) for id, reason in block.omitted)
+    ranked = await _permitted(runtime, access, request, selection.chosen, current, omitted, now)
     matched = {choice.candidate.id: choice.candidate for choice in selection.chosen}
-    asked = search.terms
-    return Recalled(
+    found = Recalled(
         outcome=RecallOutcome.COMPLETED,
-        block=block.text,
-        lessons=tuple(
-            _lesson(each, matched[each.record.id], asked, nearby)
-            for each in ranked
-            if each.record.id in block.shown
-        ),
+        lessons=tuple(_lesson(each, matched[each.record.id], search.terms, nearby) for each in ranked),
         omitted=tuple(omitted),
         truncated=truncated,
         fallback=nearby.fallback if nearby else None if runtime.vectors else Fallback.NOT_CONFIGURED,
@@ -148,22 +158,85 @@ async def _retrieve(
         environment_unrestricted=not request.required,
         correlation_id=request.correlation_id,
     )
+    return found, ranked
+
+
+def _written(
+    runtime: Runtime, request: Request, found: Recalled, ranked: list[Ranked], write: Writer
+) -> Recalled:
+    policy = runtime.settings.block
+    if request.limit > policy.max_records:
+        policy = msgspec.structs.replace(policy, max_records=request.limit)
+    block = write(ranked, policy)
+    return msgspec.structs.replace(
+        found,
+        block=block.text,
+        lessons=tuple(each for each in found.lessons if each.id in block.shown),
+        omitted=(*found.omitted, *(Omission(id, reason) for id, reason in block.omitted)),
+        withdrawn=block.withdrawn,
+    )
+
+
+async def _usable(
+    runtime: Runtime,
+    access: Access,
+    request: Request,
+    search: TextSearch,
+    nearby: VectorSearch | None,
+    now: Instant,
+) -> tuple[Selection, bool, dict[UUID, Noted]]:
+    """Choose the winners and read them whole. Only then are their tools known, so some may be replaced."""
+    lessons: dict[UUID, int] = {}
+    lacking: dict[int, str] = {}
+    for _ in range(_REPLACEMENTS):
+        selection, truncated = await _search(runtime, request, search, nearby, now, lessons, lacking)
+        ids = [choice.candidate.id for choice in selection.chosen]
+        if lacking:  # A tool that is gone tends to be in many lessons, so the runners-up are read too.
+            ids += (each.id for each in selection.omitted if each.reason == "OverRecordLimit")
+        current = await runtime.store.get(access, ids[:_MOST_READ]) if ids else {}
+        for id, noted in current.items():
+            if tool := _lacks(runtime, request, noted):
+                lacking[lessons[id]] = tool
+        if not any(choice.candidate.lesson in lacking for choice in selection.chosen):
+            break
+    selection.omitted[:] = (
+        msgspec.structs.replace(each, detail=lacking[lessons[each.id]])
+        if each.reason == "ToolUnavailable"
+        else each
+        for each in selection.omitted
+    )
+    return selection, truncated, current
 
 
 async def _search(
-    runtime: Runtime, request: Request, search: TextSearch, nearby: VectorSearch | None, now: Instant
+    runtime: Runtime,
+    request: Request,
+    search: TextSearch,
+    nearby: VectorSearch | None,
+    now: Instant,
+    lessons: dict[UUID, int],
+    lacking: Container[int],
 ) -> tuple[Selection, bool]:
+    """Select from ever wider searches. Each strong candidate's lesson is left in `lessons`."""
     settings = runtime.settings
     policy, eligibility = settings.selection, settings.eligibility
     preferred = {key: value for key, value in request.preferred.items() if key != MODEL_KEY}
 
     def excluded(candidate: Candidate) -> str | None:
+        lessons[candidate.id] = candidate.lesson
+        if candidate.lesson in lacking:
+            return "ToolUnavailable"
         if why := ineligibility(candidate, eligibility, now):
             return _EXCLUSIONS.get(why, str(why))
         return None if not request.required or request.fits(candidate.metadata) else "EnvironmentMismatch"
 
     def rank(candidate: Candidate, match: float) -> tuple[Component, ...]:
         return ranking.components(candidate, match, preferred, now, settings.ranking)
+
+    def delivered(candidate: Candidate) -> bool:
+        return request.held is not None and request.held.cover(
+            candidate.id, candidate.updated_at, candidate.lesson
+        )
 
     skip: set[int] = set()
     for widening in _WIDENINGS:
@@ -173,12 +246,15 @@ async def _search(
         if nearby is not None:
             scored = await nearby.fuse(search, scored, limit, skip)
             unseen = max(unseen, nearby.unseen)
-        selection = select(scored, limit=request.limit, excluded=excluded, rank=rank, policy=policy)
+        selection = select(
+            scored, limit=request.limit, excluded=excluded, rank=rank, policy=policy, delivered=delivered
+        )
         if len(selection.chosen) == request.limit or unseen < selection.bar or not unseen:
             break
         # Copies or ineligible records filled the list, so look past them.
         if policy.fold:
             skip.update(choice.candidate.lesson for choice in selection.chosen)
+            skip.update(lessons[each.id] for each in selection.omitted if each.reason in _WHOLE_LESSON)
     return selection, unseen > 0
 
 
@@ -194,6 +270,18 @@ async def recheck(
     if not chosen:
         return []
     current = await runtime.store.get(access, [choice.candidate.id for choice in chosen])
+    return await _permitted(runtime, access, request, chosen, current, omitted, now)
+
+
+async def _permitted(
+    runtime: Runtime,
+    access: Access,
+    request: Request,
+    chosen: list[Choice],
+    current: Mapping[UUID, Noted],
+    omitted: list[Omission],
+    now: Instant,
+) -> list[Ranked]:
     ranked = []
     for choice in chosen:
         candidate = choice.candidate
@@ -204,6 +292,8 @@ async def recheck(
             omitted.append(Omission(candidate.id, "Ineligible", str(why)))
         elif not request.fits(noted.record.payload.environment.metadata):
             omitted.append(Omission(candidate.id, "Ineligible", "EnvironmentMismatch"))
+        elif tool := _lacks(runtime, request, noted):
+            omitted.append(Omission(candidate.id, "ToolUnavailable", tool))
         elif (denial := await _denial(runtime, noted.record)) is not None:
             omitted.append(Omission(candidate.id, "HostDenied", denial))
         else:
@@ -219,6 +309,10 @@ async def recheck(
                 )
             )
     return ranked
+
+
+def _lacks(runtime: Runtime, request: Request, noted: Noted) -> str | None:
+    return None if request.tools is None else missing_tool(noted, request.tools, runtime.settings.block)
 
 
 async def _denial(runtime: Runtime, record: Record) -> str | None:

@@ -18,6 +18,9 @@ _OMISSIONS = {
     "Expired": "it is older than the maximum age",
     "EnvironmentMismatch": "it lacks a required environment attribute",
     "Unreadable": "it was gone from this scope when it was read again",
+    "AlreadyDelivered": "this conversation has been given that lesson already",
+    "OverSessionBudget": "this conversation's budget had no room left for it",
+    "ToolUnavailable": "it needs a tool that this agent lacks",
     "HostDenied": "the host's risk policy refused it",
 }
 _FALLBACKS = {

@@ -69,8 +69,12 @@ def select(
     excluded: Callable[[Candidate], str | None],
     rank: Callable[[Candidate, float], tuple[Component, ...]],
     policy: SelectionPolicy,
+    delivered: Callable[[Candidate], bool] | None = None,
 ) -> Selection:
-    """Drop what is ineligible or weak, fold equal lessons, and order the rest."""
+    """Drop what is ineligible or weak, fold equal lessons, and order the rest.
+
+    What is `delivered` takes no slot but still sets the bar, or each turn would bring weaker matches.
+    """
     omitted: list[Omission] = []
     strong: list[Scored] = []
     bar = policy.min_relevance
@@ -85,9 +89,11 @@ def select(
             reason = excluded(candidate)
         if reason:
             omitted.append(Omission(candidate.id, reason, None, relevance))
+            continue
+        bar = max(bar, relevance * policy.share_of_best)
+        if delivered is not None and delivered(candidate):
+            omitted.append(Omission(candidate.id, "AlreadyDelivered", None, relevance))
         else:
-            if not strong:
-                bar = max(bar, relevance * policy.share_of_best)
             strong.append((relevance, candidate))
 
     chosen: list[Choice] = []
