@@ -8,12 +8,13 @@ import jsonschema
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agentexperience.core import Identity, Memory, ToolSpec, check
+from agentexperience.core import Identity, Memory, Settings, Timeouts, ToolSpec, check
 from agentexperience.core.record.codec import record_to_json
 
 SCHEMA = jsonschema.Draft202012Validator(
     json.loads((Path(__file__).parents[1] / "contract/record.schema.json").read_bytes())
 )
+PATIENT = Timeouts(recall=20, hint=20, join=20, finalize=30)
 MARKER = "zqmarker"
 TOOLS = [ToolSpec("unlock", {"mode": ("force", "drain"), "note": ()}), ToolSpec("read", {"note": ()})]
 
@@ -75,6 +76,36 @@ def test_no_free_text_of_a_run_reaches_a_safe_block(calls, answer):
 
     assert "--- RECORD 1" in block
     assert MARKER not in block.lower()
+
+
+async def keyed_then_hinted(calls, error):
+    """Learn over several invocations of one key, and return what another run is then shown."""
+    async with Memory(":memory:", settings=Settings(timeouts=PATIENT)) as memory:
+        mine = memory.acting_as(Identity.for_development("test"))
+        failure = ("unlock", {"mode": "force", "note": MARKER}, None, error)
+        fix = ("unlock", {"mode": "drain", "note": f"{MARKER} two", MARKER: MARKER}, MARKER, None)
+        for turn in ([failure], calls, [fix]):
+            async with mine.run("triage", task=f"refund for {MARKER}", key=MARKER, tools=TOOLS) as run:
+                for name, arguments, result, failed in turn:
+                    run.record_call(name, arguments, result=result, error=failed)
+        assert (await mine.settle(MARKER, passed=True)).outcome == "Validated"
+        async with mine.run("other", task="restart payroll") as run:
+            run.record_call("unlock", failure[1], error=error)
+            return await run.hint(), (await mine.recall(f"refund for {MARKER}")).block
+
+
+@given(
+    st.lists(marked_calls, max_size=3),
+    st.sampled_from(
+        [f"Error: {MARKER} is locked", f"{MARKER.title()}Error: exit 3", OSError(f"no {MARKER}")]
+    ),
+)
+def test_no_free_text_of_a_keyed_run_reaches_a_safe_block_or_hint(calls, error):
+    hint, block = asyncio.run(keyed_then_hinted(calls, error))
+
+    assert "Fix: " in hint
+    assert "--- RECORD 1" in block
+    assert MARKER not in (hint + block).lower()
 
 
 @settings(max_examples=60)

@@ -12,7 +12,7 @@ from tools import testdb
 from tools.bench.harness import Bench
 
 QUICK = ("api", "maf", "command")
-SLOW = ("relevance", "peers", "scale")
+SLOW = ("relevance", "replay", "peers", "scale")
 STORES = ("sqlite", "postgres")
 
 

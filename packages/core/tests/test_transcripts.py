@@ -286,7 +286,7 @@ def test_any_messages_give_a_run_or_a_format_error(messages, role, tools):
         run = read_run(entry, Fields(), Settings())
     except FormatError:
         return
-    assert run.task == "Unlock the ticket"
+    assert run.turns[0] == "Unlock the ticket"
 
 
 def test_a_run_id_follows_the_content_and_not_its_spelling():

@@ -30,7 +30,8 @@ _TROUBLE = (
 _TALLY = r"(?i)[\W_]*+(?:tests: *+)?(?:\d++ [a-z]++[, ]*+)++(?:in [\d.]++ ?s\b.*)?[\W_]*+"
 # A quoted name before a colon is a key, and what stands under these keys is the error itself.
 _QUOTED = r"""(?x)
-    ( ["'](?:code|type|error|message|msg|reason|status|detail)["']:\ ?["'][^"']*+["'] | ["']\w++["'](?=:\ ?["'{\[\d]) )
+    ( ["'](?:code|type|error|message|msg|reason|status|detail)["']:\ ?["'][^"']*+["']
+    | ["']\w++["'](?=:\ ?["'{\[\d]) )
   | (?<!\w)(?: "[^"]*+" | '[^']*+' | `[^`']*+[`'] | ‘[^’]*+’ | “[^”]*+” )
 """
 _WORD = r"[^\s,;:()\[\]{}<>=\"']++"

@@ -22,7 +22,7 @@ class HintPolicy(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def best_first(candidates: Iterable[Candidate]) -> list[Choice]:
-    """Order records that fixed one failure: the most trusted, then the most often verified, then the newest."""
+    """Order the records that fixed one failure: by trust, then by verified runs, then newest first."""
     ordered = sorted(
         candidates,
         key=lambda each: (each.confidence, each.verified_runs - each.failed_runs, each.created_at),
