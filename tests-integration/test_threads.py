@@ -200,3 +200,30 @@ async def test_a_lesson_needs_its_fix_or_else_its_successful_steps(mine, fix, to
     await run.start()
 
     assert (bool(run.block), reasons(run)) == (not missing, [("ToolUnavailable", missing)] if missing else [])
+
+
+async def hinted(mine, state):
+    run = mine.run("triage", task="export the quarterly figures")
+    await run.start(thread=state)
+    run.record_call("refund", {"force": True}, error="exit 3")
+    text = await run.hint()
+    await run.finish()
+    return text
+
+
+async def test_a_hint_is_held_charged_and_withdrawn_like_a_lesson(mine, learn):
+    id, state = await learn(mine, REQUEST, fix=True), {}
+
+    text = await hinted(mine, state)
+
+    assert (f"Source: experience {id}\n" in text, state["bytes"]) == (True, len(text.encode()))
+    assert (await hinted(mine, state), (await turn(mine, state)).block) == ("", "")
+    await mine.lifecycle.revoke(id, reason="wrong")
+    assert notice(id) in (await turn(mine, state)).block
+
+
+async def test_a_lesson_that_the_thread_holds_is_not_hinted(mine, learn):
+    id, state = await learn(mine, REQUEST, fix=True), {}
+
+    assert shown(await turn(mine, state)) == [id]
+    assert (await hinted(mine, state), bool(await hinted(mine, {}))) == ("", True)

@@ -116,6 +116,7 @@ class Run:
         self._started = True
         if thread is not None:
             journal.thread = Thread(runtime, self._access, thread)
+            self._recall = self._recall and replace(self._recall, thread=journal.thread)
         if journal.key is not None:
             try:
                 await runtime.tasks.within(
@@ -129,7 +130,11 @@ class Run:
 
     async def hint(self) -> str:
         """Return an earlier run's fix for a failure since the last look, as a user message; or else ""."""
-        return await hint(self._runtime, self._access, self._journal, self._recall)
+        journal = self._journal
+        text = await hint(self._runtime, self._access, journal, self._recall)
+        if text and journal.thread is not None:
+            return journal.thread.hinted(journal.exposures[-1].experience_id, text)
+        return text
 
     def declare(self, *tools: ToolSpec, complete: bool = False) -> None:
         """Name the tools, arguments and closed sets that a `safe` lesson may show.

@@ -56,8 +56,8 @@ async def _on_thread(
     idle = "Skipped" if is_blank(request.text) else "SessionBudgetExhausted" if thread.exhausted() else ""
     found = None
     if not idle:
-        request, spent = replace(request, held=thread.holdings()), time.monotonic() - began
-        found = await retrieve(runtime, access, request, journal.embedded, write=thread.write, spent=spent)
+        spent = time.monotonic() - began
+        found = await retrieve(runtime, access, request, journal.embedded, spent=spent)
         if found.outcome is RecallOutcome.COMPLETED:
             return found, idle
     notices = thread.write((), runtime.settings.block)  # They are owed whatever became of the search.

@@ -1,22 +1,20 @@
 """From a request to a finished block: search, select, re-check, ask the host, render."""
 
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Container, Mapping
 from enum import StrEnum
-from typing import TypeAlias
 from uuid import UUID
 
 import msgspec
 
 from agentexperience.core.block.eligibility import ineligibility
-from agentexperience.core.block.frame import Block, render
+from agentexperience.core.block.frame import render
 from agentexperience.core.block.needs import missing_tool
-from agentexperience.core.block.policy import BlockPolicy
 from agentexperience.core.block.ranked import Component, Ranked
-from agentexperience.core.block.thread import Holdings
 from agentexperience.core.events import Event
 from agentexperience.core.flows.nearby import VectorSearch
 from agentexperience.core.flows.runtime import Runtime, cause, refusal
 from agentexperience.core.flows.search import TextSearch
+from agentexperience.core.flows.thread import Thread
 from agentexperience.core.ports import Access
 from agentexperience.core.recall import ranking
 from agentexperience.core.recall.selection import Choice, Omission, Selection, select
@@ -32,8 +30,6 @@ _REPLACEMENTS = 4
 _MOST_READ = 200
 _WHOLE_LESSON = ("AlreadyDelivered", "ToolUnavailable")
 _EXCLUSIONS = {"Status": "IneligibleStatus"}
-
-Writer: TypeAlias = Callable[[Sequence[Ranked], BlockPolicy], Block]
 
 
 class RecallOutcome(StrEnum):
@@ -88,8 +84,8 @@ class Request(msgspec.Struct, frozen=True, kw_only=True):
     correlation_id: str | None = None
     tools: frozenset[str] | None = None
     """All the tools that the agent has, where that is known."""
-    held: Holdings | None = None
-    """What the conversation has been given already."""
+    thread: Thread | None = None
+    """The conversation's state, where earlier blocks stay in the model's context."""
 
     def fits(self, metadata: Mapping[str, str]) -> bool:
         return all(key == MODEL_KEY or metadata.get(key) == value for key, value in self.required.items())
@@ -101,7 +97,6 @@ async def retrieve(
     request: Request,
     embedded: dict[str, Vector] | None = None,
     *,
-    write: Writer = render,
     spent: float = 0.0,
 ) -> Recalled:
     """Answer within the recall timeout, less the seconds `spent`. A fault is an outcome, never an exception.
@@ -117,9 +112,7 @@ async def retrieve(
         try:
             work = _retrieve(runtime, access, request, embedded)
             # Written out here: a search that was abandoned must not stage anything on a thread.
-            return _written(
-                runtime, request, *await runtime.tasks.within(seconds - spent, work, "search"), write
-            )
+            return _written(runtime, request, *await runtime.tasks.within(seconds - spent, work, "search"))
         except TimeoutError:
             outcome, reason = RecallOutcome.TIMED_OUT, f"no answer within {seconds:g} s"
         except Exception as error:
@@ -161,13 +154,11 @@ async def _retrieve(
     return found, ranked
 
 
-def _written(
-    runtime: Runtime, request: Request, found: Recalled, ranked: list[Ranked], write: Writer
-) -> Recalled:
+def _written(runtime: Runtime, request: Request, found: Recalled, ranked: list[Ranked]) -> Recalled:
     policy = runtime.settings.block
     if request.limit > policy.max_records:
         policy = msgspec.structs.replace(policy, max_records=request.limit)
-    block = write(ranked, policy)
+    block = render(ranked, policy) if request.thread is None else request.thread.write(ranked, policy)
     return msgspec.structs.replace(
         found,
         block=block.text,
@@ -233,10 +224,10 @@ async def _search(
     def rank(candidate: Candidate, match: float) -> tuple[Component, ...]:
         return ranking.components(candidate, match, preferred, now, settings.ranking)
 
+    held = None if request.thread is None else request.thread.holdings()
+
     def delivered(candidate: Candidate) -> bool:
-        return request.held is not None and request.held.cover(
-            candidate.id, candidate.updated_at, candidate.lesson
-        )
+        return held is not None and held.cover(candidate.id, candidate.updated_at, candidate.lesson)
 
     skip: set[int] = set()
     for widening in _WIDENINGS:
@@ -266,11 +257,17 @@ async def recheck(
     omitted: list[Omission],
     now: Instant,
 ) -> list[Ranked]:
-    """Read the winners whole, and keep those that are still eligible and that the host permits."""
+    """Read the winners whole, and keep those that are eligible, permitted and new to the thread."""
     if not chosen:
         return []
     current = await runtime.store.get(access, [choice.candidate.id for choice in chosen])
-    return await _permitted(runtime, access, request, chosen, current, omitted, now)
+    ranked = []
+    for each in await _permitted(runtime, access, request, chosen, current, omitted, now):
+        if request.thread is not None and (why := request.thread.refusal(each)):
+            omitted.append(Omission(each.record.id, why))
+        else:
+            ranked.append(each)
+    return ranked
 
 
 async def _permitted(

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from agentexperience.core.block import thread as rules
 from agentexperience.core.block.eligibility import ineligibility
-from agentexperience.core.block.frame import Block, Overflow, frame_size, render, size
+from agentexperience.core.block.frame import Block, Overflow, frame_size, named, render, size
 from agentexperience.core.block.policy import BlockPolicy
 from agentexperience.core.block.ranked import Ranked
 from agentexperience.core.block.thread import Held, Holdings, Ledger, Stage
@@ -37,6 +37,7 @@ class Thread:
         self._scope = sha256(msgspec.json.encode(access.scope.fields)).hexdigest()[:32]
         self._stage = new_id().hex
         self._pending = False
+        self._offered: dict[UUID, Held] = {}
         self.invalid: frozenset[UUID] = frozenset()
         """The held records that were no longer valid when they were read again."""
 
@@ -87,18 +88,27 @@ class Thread:
                 self._add(ledger, block.text, [held[id] for id in block.shown], block.withdrawn)
         return replace(block, omitted=(*((id, "AlreadyDelivered") for id in repeats), *block.omitted))
 
-    def admit(self, ranked: Ranked, text: str) -> str | None:
-        """Stage a hint that shows one record, or return the reason to leave it out."""
-        held = self._held(ranked)
+    def refusal(self, ranked: Ranked) -> str | None:
+        """Give the reason why a hint may not show this record, or note it for `hinted`."""
+        held = self._offered[ranked.record.id] = self._held(ranked)
         with _LOCK:
-            ledger = self._load()
-            if self._holdings(ledger).cover(held.id, held.updated_at, int(held.lesson)):
-                return "AlreadyDelivered"
-            deliveries, room = rules.remaining(ledger, self._runtime.settings.thread)
-            if not deliveries or size(text) > room:
-                return Overflow.SESSION_BUDGET
-            self._add(ledger, text, [held], ())
-        return None
+            return self._refusal(self._load(), held, self._runtime.settings.hints.max_bytes)
+
+    def hinted(self, id: UUID, text: str) -> str:
+        """Stage a hint and return it as it is to be sent, or "" if another invocation came first."""
+        if size(sourced := named(text, id)) <= self._runtime.settings.hints.max_bytes:
+            text = sourced
+        held = self._offered[id]
+        try:
+            with _LOCK:
+                ledger = self._load()
+                if self._refusal(ledger, held, size(text)):
+                    return ""
+                self._add(ledger, text, [held], ())
+        except Exception as error:
+            self._report(error)
+            return ""
+        return text
 
     def settle(self, ending: Ending) -> None:
         """Charge what was staged, or discard it. Whether a cancelled invocation sent it is unknown."""
@@ -109,9 +119,16 @@ class Thread:
             with _LOCK:
                 self._save(_ENDINGS.get(ending, rules.doubted)(self._read(), self._stage))
         except Exception as error:
-            self._runtime.report(
-                Event(operation="thread", outcome="Failed", failed=True, reason=cause(error))
-            )
+            self._report(error)
+
+    def _report(self, error: Exception) -> None:
+        self._runtime.report(Event(operation="thread", outcome="Failed", failed=True, reason=cause(error)))
+
+    def _refusal(self, ledger: Ledger, held: Held, length: int) -> str | None:
+        if self._holdings(ledger).cover(held.id, held.updated_at, int(held.lesson)):
+            return "AlreadyDelivered"
+        deliveries, room = rules.remaining(ledger, self._runtime.settings.thread)
+        return None if deliveries and length <= room else Overflow.SESSION_BUDGET
 
     def _holdings(self, ledger: Ledger) -> Holdings:
         return rules.holdings(ledger, self._scope, self.invalid, fold=self._runtime.settings.selection.fold)
