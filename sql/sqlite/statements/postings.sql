@@ -42,3 +42,29 @@ SELECT slot, experience_id, terms, records.lesson, has_fix, status, reuse_confid
  CROSS JOIN lessons ON lessons.scope = records.scope AND lessons.lesson = records.lesson
  WHERE :skip_lessons = '[]' OR slot >= :since
     OR records.lesson NOT IN (SELECT value FROM json_each(:skip_lessons));
+
+-- name: wordings_of(record)
+SELECT slot, head, terms FROM copies JOIN wordings USING (scope, slot) WHERE record = :record;
+
+-- name: drop_copies(record)!
+DELETE FROM copies WHERE record = :record;
+
+-- name: best_copy(scope, slot)$
+SELECT record
+  FROM copies CROSS JOIN records USING (record)
+ WHERE copies.scope = :scope AND slot = :slot
+ ORDER BY reuse_confidence DESC, updated_at DESC, record DESC
+ LIMIT 1;
+
+-- name: set_head(scope, slot, record)!
+UPDATE wordings SET head = :record WHERE scope = :scope AND slot = :slot;
+
+-- name: drop_wording(scope, slot)!
+DELETE FROM wordings WHERE scope = :scope AND slot = :slot;
+
+-- name: drop_empty_postings(scope, terms)!
+DELETE FROM postings WHERE scope = :scope AND term IN (SELECT value FROM json_each(:terms)) AND length(bits) = 0;
+
+-- name: retire_slot(scope)!
+-- The new epoch tells every reader that the bitmaps it holds are out of date.
+UPDATE scopes SET wordings = wordings - 1, epoch = random() WHERE scope = :scope;

@@ -98,6 +98,10 @@ BEGIN
         END IF;
         PERFORM tally(p_number, n, 1);
     END IF;
+    IF r.status = 'Revoked' AND n.verdict = 'Verified' THEN  -- It no longer speaks for its steps.
+        UPDATE lessons SET verified = verified - 1 WHERE number = p_number AND lesson = n.lesson;
+        UPDATE notes SET verdict = NULL WHERE experience_id = p_id;
+    END IF;
     IF NOT p_is_new OR r.deleted_at IS NOT NULL THEN
         WITH gone AS (DELETE FROM copies WHERE experience_id = p_id RETURNING slot)
         SELECT coalesce(array_agg(slot), '{}') INTO v_left FROM gone;
@@ -187,6 +191,7 @@ BEGIN
     RETURN NULL;
 END $$;
 
+CREATE INDEX notes_by_lesson ON agent_experience_python.notes (lesson, experience_id);
 CREATE INDEX backlog_by_scope ON agent_experience_python.backlog USING hash (scope);
 
 REVOKE EXECUTE ON FUNCTION

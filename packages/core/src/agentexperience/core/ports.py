@@ -22,6 +22,7 @@ from agentexperience.core.record.index import (
     Noted,
     Postings,
 )
+from agentexperience.core.record.ledger import Commit, Facts, Kin, Logged, Rules, Standing, Transition
 from agentexperience.core.record.listed import Listed
 from agentexperience.core.record.open_runs import KeyedRun
 from agentexperience.core.record.runs import CapturedRun, Evaluation
@@ -113,7 +114,28 @@ class KeyedRuns(Protocol):
         """List runs that are not finalized, by key; with `due`, those whose deadline is no later."""
 
 
+class Ledger(Protocol):
+    async def commit(self, access: Access, events: Sequence[Transition], rules: Rules) -> list[Commit]:
+        """Lock the records, then read each event's facts, ask the rules, and write it if they say so.
+
+        The text index follows in the same transaction, and a record that is withdrawn loses its vector.
+        """
+
+    async def facts(self, access: Access, id: UUID, replacement: UUID | None) -> Facts: ...
+
+    async def history(
+        self, access: Access, id: UUID, after: int, limit: int
+    ) -> tuple[Standing | None, list[Logged]]:
+        """Read a record's standing, and its events past the revision `after`, from one snapshot."""
+
+    async def kin(self, access: Access, id: UUID, after: UUID, limit: int) -> list[Kin]:
+        """List in ID order the eligible records of this one's lesson."""
+
+
 class Store(Records, Search, Injections, KeyedRuns, Protocol):
+    @property
+    def ledger(self) -> Ledger: ...
+
     async def migrate(self, **options: Any) -> list[str]:
         """Bring the schema up to date, and name the scripts that this applied."""
 

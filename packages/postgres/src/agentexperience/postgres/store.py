@@ -21,6 +21,7 @@ from agentexperience.core.record.time import Instant
 from agentexperience.core.record.values import Record, Status
 from agentexperience.postgres import doctor, keyed_runs, migrations, records, restore, search
 from agentexperience.postgres.database import Database
+from agentexperience.postgres.ledger import PostgresLedger
 from agentexperience.postgres.session import Sessions
 
 
@@ -33,6 +34,7 @@ class PostgresStore:
     def __init__(self, target: Any, *, create: bool = False, **options: Any) -> None:
         self.database = Database(target, **options)
         self.sessions = Sessions(self.database)
+        self.ledger = PostgresLedger(self.sessions)
 
     async def migrate(self, **options: Any) -> list[str]:
         """Apply the scripts that are missing, and return their names."""

@@ -41,6 +41,27 @@ def post(connection: Connection, scope: int, record: int, entry: Entry) -> None:
         sql.add_copy(connection, scope=scope, slot=slot, record=record)
 
 
+def withdraw(connection: Connection, scope: int, record: int) -> None:
+    """Take a record out. A wording goes with its last copy."""
+    wordings = list(sql.wordings_of(connection, record=record))
+    sql.drop_copies(connection, record=record)
+    for slot, head, terms in wordings:
+        if head == record and not _elect(connection, scope, slot):
+            sql.drop_wording(connection, scope=scope, slot=slot)
+            _flip(connection, scope, slot, terms.split(" "))
+            sql.drop_empty_postings(connection, scope=scope, terms=json(posted(terms.split(" "))))
+            sql.retire_slot(connection, scope=scope)
+
+
+def reconsider(connection: Connection, scope: int, record: int) -> None:
+    """Choose the heads of a record's wordings again, now that its standing has changed."""
+    for slot, head, _ in list(sql.wordings_of(connection, record=record)):
+        if head == record:
+            _elect(connection, scope, slot)
+        else:
+            sql.challenge_head(connection, scope=scope, slot=slot, record=record)
+
+
 def read(connection: Connection, scope: Scope, terms: Sequence[str]) -> Postings:
     known = sql.find_scope(connection, fields=fields(scope))
     if known is None:
@@ -62,6 +83,13 @@ def candidates(connection: Connection, scope: Scope, query: CandidateQuery) -> F
         skip_lessons=json(query.skip_lessons),
     )
     return Found(state, msgspec.convert(list(rows), list[Candidate], strict=False))
+
+
+def _elect(connection: Connection, scope: int, slot: int) -> bool:
+    best = sql.best_copy(connection, scope=scope, slot=slot)
+    if best is not None:
+        sql.set_head(connection, scope=scope, slot=slot, record=best)
+    return best is not None
 
 
 def _flip(connection: Connection, scope: int, slot: int, terms: Sequence[str]) -> None:

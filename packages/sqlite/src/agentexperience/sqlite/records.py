@@ -80,7 +80,7 @@ def _insert(connection: Connection, access: Access, scope: int, entry: Entry) ->
         connection,
         scope=scope,
         lesson=entry.lesson,
-        verified=verdict is Verification.VERIFIED,
+        verified=verdict is Verification.VERIFIED and record.status is not Status.REVOKED,
         failed=verdict is Verification.FAILED,
     )
     _apply(connection, access, scope, number, entry)

@@ -24,6 +24,7 @@ from agentexperience.core.record.time import Instant
 from agentexperience.core.record.values import Record, Status
 from agentexperience.sqlite import archive, keyed_runs, postings, records
 from agentexperience.sqlite.database import Database
+from agentexperience.sqlite.ledger import SqliteLedger
 
 
 class SqliteStore:
@@ -32,6 +33,7 @@ class SqliteStore:
     def __init__(self, path: str | os.PathLike[str], *, create: bool = True) -> None:
         plain = re.sub(r"(?i)^sqlite:///?", "", os.fspath(path))
         self.database = Database(plain or ":memory:", create=create)
+        self.ledger = SqliteLedger(self.database)
 
     async def migrate(self, **options: Any) -> list[str]:
         if asked := [
