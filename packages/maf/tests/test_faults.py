@@ -51,7 +51,7 @@ async def test_a_store_that_never_answers_does_not_stall_the_agent(world, ask):
         agent = world.learner(world.fix(), memory=memory)
         async with asyncio.timeout(4):
             assert (await ask(agent, world.request)).text == "Done."
-    assert (len(agent.client.requests), len(world.failures)) == (3, 2)
+    assert (len(agent.client.requests), len(world.failures)) == (3, 3)  # Block, hint, record.
 
 
 @pytest.mark.parametrize("hook", ["verify", "identity"])

@@ -106,7 +106,7 @@ async def test_a_short_follow_up_is_looked_up_with_the_request_before_it(world):
     assert (count_blocks(agent.client.requests[1]), world.runs[1].task) == (1, "Yes")
 
 
-async def test_a_service_side_thread_is_sent_the_block_once_an_invocation(world):
+async def test_a_service_side_thread_is_sent_the_block_once(world):
     class Threaded(ScriptedClient):
         STORES_BY_DEFAULT = True
 
@@ -120,5 +120,5 @@ async def test_a_service_side_thread_is_sent_the_block_once_an_invocation(world)
     session = agent.create_session()
     for _ in range(2):
         await agent.run(world.request, session=session)
-    assert [count_blocks(request) for request in agent.client.requests] == [1, 0, 1, 0]
+    assert [count_blocks(request) for request in agent.client.requests] == [1, 0, 0, 0]
     assert world.outcomes() == [("release_lock", True)]

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 from copy import copy
 
-from agent_framework import Content, Message
+from agent_framework import Content, Message, SessionContext
 
-from agentexperience.core.block.frame import BEGIN, END, STAMP, without_blocks
+from agentexperience.core.block.frame import BEGIN, END, HINT_BEGIN, STAMP, without_blocks
 from agentexperience.core.block.task_text import ChatMessage
 
 SOURCE = "agentexperience"
@@ -14,8 +14,20 @@ SOURCE = "agentexperience"
 _ANSWERS = ("function_approval_response", "function_result")
 
 
+def stamped(role: str, text: str, context: SessionContext | None = None) -> Message:
+    """Return a message of ours, attributed: history providers would save any other as the user's input."""
+    holder = context or SessionContext(input_messages=[])
+    holder.extend_messages(SOURCE, [Message(role, [text], additional_properties={STAMP: True})])
+    return holder.context_messages[SOURCE][-1]
+
+
 def is_block(message: Message) -> bool:
+    """Whether this message is ours: lessons, withdrawal notices or a hint."""
     return bool(message.additional_properties.get(STAMP))
+
+
+def is_hint(message: Message) -> bool:
+    return is_block(message) and message.text.startswith(HINT_BEGIN)
 
 
 def is_request(message: Message) -> bool:
@@ -35,6 +47,17 @@ def user_turns(messages: Iterable[Message], source: str | None = None) -> list[C
         for message in messages
         if message.role == "user"
     ]
+
+
+def own_turn(messages: Sequence[Message]) -> ChatMessage:
+    """Return all that the user has said since the model last spoke: a host may replay the transcript."""
+    turns = user_turns(messages[last_reply(messages) + 1 :])
+    return ChatMessage("user", tuple(part for turn in turns if not turn.stamped for part in turn.parts))
+
+
+def last_reply(messages: Sequence[Message]) -> int:
+    """Return the index of the model's last message, or -1."""
+    return max((index for index, message in enumerate(messages) if message.role == "assistant"), default=-1)
 
 
 def without_replayed(messages: Iterable[Message]) -> list[Message]:
@@ -66,7 +89,7 @@ def position(messages: Sequence[Message], asked: Sequence[Message]) -> int | Non
 def _holds_block(content: Content) -> bool:
     # Without an end there is no telling where the user's own words resume.
     text = content.text if content.type == "text" else None
-    return text is not None and BEGIN in text and text.rfind(END) > text.rfind(BEGIN)
+    return text is not None and -1 < max(text.rfind(BEGIN), text.rfind(HINT_BEGIN)) < text.rfind(END)
 
 
 def _rest(content: Content) -> Content | None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from agent_framework import (
     Content,
@@ -14,12 +13,10 @@ from agent_framework import (
 )
 from agent_framework.exceptions import UserInputRequiredException
 
-from agentexperience.core.capture.schemas import from_json_schema
 from agentexperience.core.record.tools import ToolSpec
 from agentexperience.core.run import PendingCall, Run
 from agentexperience.maf.faults import Guard
-
-_SPECS: WeakKeyDictionary[FunctionTool, ToolSpec] = WeakKeyDictionary()
+from agentexperience.maf.tools import spec_of
 
 _HOSTED_CALLS = ("mcp_server_tool_call", "search_tool_call", "code_interpreter_tool_call", "shell_tool_call")
 _RESULTS = ("function_result", *(kind.removesuffix("call") + "result" for kind in _HOSTED_CALLS))
@@ -115,9 +112,7 @@ class Calls(FunctionMiddleware):
         self.declare_offered()
 
     def _declare(self, tool: FunctionTool) -> ToolSpec:
-        spec = _SPECS.get(tool)
-        if spec is None:
-            spec = _SPECS[tool] = from_json_schema(tool.name, tool.parameters())
+        spec = spec_of(tool)
         if spec.name not in self._declared:
             self._declared.add(spec.name)
             self._run.declare(spec)

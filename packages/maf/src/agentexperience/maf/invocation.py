@@ -6,8 +6,8 @@ from contextvars import ContextVar
 from typing import Any
 
 from agent_framework import (
+    AgentContext,
     AgentResponse,
-    AgentSession,
     ChatContext,
     ChatMiddleware,
     ChatResponse,
@@ -18,53 +18,63 @@ from agent_framework import (
 )
 
 from agentexperience.core import Ending, Identity, Memory, Run
-from agentexperience.core.block.frame import STAMP
-from agentexperience.core.block.task_text import task_text
+from agentexperience.core.block.task_text import HISTORY, ChatMessage, task_text
 from agentexperience.core.events import Event
-from agentexperience.maf import blocks, pauses
+from agentexperience.maf import blocks, pauses, tools
 from agentexperience.maf.calls import Calls
 from agentexperience.maf.faults import Guard
+from agentexperience.maf.hints import Hints
+from agentexperience.maf.threads import Thread, thread_of
 
 CURRENT: ContextVar["Invocation | None"] = ContextVar("agentexperience.invocation", default=None)
 """How the agent's middleware hands an invocation to the agent's context provider."""
 
 
 class Invocation(ChatMiddleware):
-    """Feeds a run, and as chat middleware keeps exactly one block in each request to the model."""
+    """Feeds a run, and as chat middleware puts its block and hints in the requests to the model."""
 
     def __init__(
         self,
         memory: Memory,
         run: Run,
+        invoked: AgentContext,
         *,
-        agent: Any,
-        session: AgentSession | None,
         identity: Identity,
-        messages: Sequence[Message],
+        keyed: bool,
         role: str | None,
     ) -> None:
+        session, messages = invoked.session, invoked.messages
         self.memory = memory
-        self.agent = agent
+        self.agent: Any = invoked.agent
         self._run = run
+        self._invoked = invoked
         self._session = session
-        self._identity = identity
+        self._owner = pauses.owner_of(identity)
+        self._keyed = keyed
+        self._thread: Thread | None = None
+        self._hints = Hints(run)
         self._role = role  # None when nothing is injected.
         self._block: Message | None = None
         self._asked: list[Message] = []
         self._started = self._ended = False
 
-        paused = None if session is None else pauses.take(session, pauses.owner_of(identity), messages)
+        paused = None if session is None else pauses.take(session, self._owner, messages)
         if paused is not None:
             run.resume(paused[0])
         self._resumed = self._sent = paused is not None
         self._capturing = Guard(memory, "capture", "Capture", run.id)
         self._injecting = Guard(memory, "inject", "Inject", run.id)
         self.calls = Calls(run, self._capturing)
-        if paused is not None:
-            self.calls.waiting = paused[1]
+        if paused is not None or keyed:
+            self.calls.waiting = paused[1] if paused else pauses.answered_in(messages)
             self.calls.note_rejections(messages)
-        if model := agent.default_options.get("model"):
+        if model := self.agent.default_options.get("model"):
             run.set_model(model)
+
+    def outlive_context(self) -> None:
+        """Let go of the framework's context: it will hold the stream, which must stay collectable."""
+        held = self._invoked
+        self._invoked = AgentContext(agent=held.agent, messages=[], tools=held.tools, options=held.options)
 
     async def prepare(self, context: SessionContext) -> None:
         """Start the run and add its block. Auto-approval repeats this step within one invocation."""
@@ -79,11 +89,7 @@ class Invocation(ChatMiddleware):
             self._asked = [message for message in asked if blocks.is_request(message)] or self._asked
             if self._block is None:
                 # After an approval the framework would put a provider's message behind the tool's result.
-                holder = SessionContext(input_messages=[]) if self._resumed else context
-                block = Message(self._role, [self._run.block], additional_properties={STAMP: True})
-                holder.extend_messages(blocks.SOURCE, [block])
-                # The attributed copy: history providers would save any other message as the user's input.
-                self._block = holder.context_messages[blocks.SOURCE][-1]
+                self._block = blocks.stamped(self._role, self._run.block, None if self._resumed else context)
 
     async def process(self, context: ChatContext, call_next: Callable[[], Awaitable[None]]) -> None:
         options = context.options or {}
@@ -92,10 +98,16 @@ class Invocation(ChatMiddleware):
             self.calls.note_results(context.messages)
         if self._role is not None:
             with self._injecting:
-                context.messages = self._with_block(context.messages, bool(options.get("conversation_id")))
+                on_thread = bool(options.get("conversation_id"))
+                context.messages = self._with_block(context.messages, on_thread)
+                context.messages = await self._hints.added_to(context.messages, on_thread)
         if context.stream:
             context.stream_result_hooks.append(self._note_reply)
-        await call_next()
+        try:
+            await call_next()
+        finally:  # History that is saved after each model call is read from here.
+            if any(map(blocks.is_hint, context.messages)):
+                context.messages = [message for message in context.messages if not blocks.is_hint(message)]
         if isinstance(context.result, ChatResponse):
             self._note_reply(context.result)
 
@@ -109,7 +121,7 @@ class Invocation(ChatMiddleware):
             if isinstance(response, AgentResponse):
                 self.calls.note_results(response.messages)
                 if requests := pauses.open_requests(response.messages):
-                    self._pause({**self.calls.waiting, **requests})
+                    await self._pause({**self.calls.waiting, **requests})
                     return
                 answer = response.text or None
             await self._finish(Ending.COMPLETED, result=answer)
@@ -128,29 +140,53 @@ class Invocation(ChatMiddleware):
     async def _finish(
         self, ending: Ending, *, result: str | None = None, error: BaseException | None = None
     ) -> None:
-        if self._resumed:
-            self.calls.declare_offered()
+        self._wrap_up()
         await self._run.finish(ending, result=result, error=error)
 
-    def _pause(self, waiting: dict[str, Content]) -> None:
-        if self._session is None:
-            self._capturing.report("the run paused for the host's input, and only a session can keep it")
+    async def _pause(self, waiting: dict[str, Content]) -> None:
+        if self._session is None and not self._keyed:
+            self._capturing.report(
+                "the run paused for the host's input, and only a session or a key keeps it"
+            )
             return
-        pauses.keep(self._session, pauses.owner_of(self._identity), self._run.pause(), waiting)
+        self._wrap_up()
+        state = await self._run.suspend()
+        if self._session is not None:
+            pauses.keep(self._session, self._owner, state, waiting)
         self.memory.report(Event(operation="capture", outcome="Paused", run_id=self._run.id))
+
+    def _wrap_up(self) -> None:
+        if self._resumed:
+            self.calls.declare_offered()
+        # Only now, because a call may have revealed a secret that the request repeats.
+        if self._thread is not None and not self._keyed and (task := self._run.task):
+            self._thread.remember(task)
 
     async def _start(self, context: SessionContext) -> None:
         """Search with the history and the input, and keep the input alone as the run's request."""
         run, policy = self._run, self.memory.settings.task_text
+        if self._role is not None:
+            with self._injecting:
+                if (specs := tools.whole_set(self._invoked, context)) is not None:
+                    run.declare(*specs, complete=True)
+            if self._session is not None:
+                self._thread = thread_of(self.agent, self._session, context, self._owner)
+        delivered = None if self._thread is None else self._thread.delivered
         if self._resumed or run.task:
-            await run.start()
-            return
-        turns = blocks.user_turns(context.input_messages)
+            await run.start(thread=delivered)
+        elif self._keyed:
+            await run.start(task_text([blocks.own_turn(context.input_messages)], policy), thread=delivered)
+        else:
+            turns = blocks.user_turns(context.input_messages)
+            if self._role is not None and (history := self._history(context)):
+                await run.start(task_text(history + turns, policy), thread=delivered)
+            await run.start(task_text(turns, policy), thread=delivered)  # A run searches only once.
+
+    def _history(self, context: SessionContext) -> list[ChatMessage]:
         providers = self.agent.context_providers
         sources = {provider.source_id for provider in providers if isinstance(provider, HistoryProvider)}
-        if self._role is not None and (history := context.get_messages(sources=sources)):
-            await run.start(task_text(blocks.user_turns(history, "ChatHistory") + turns, policy))
-        await run.start(task_text(turns, policy))  # A run searches only once.
+        local = blocks.user_turns(context.get_messages(sources=sources), HISTORY)
+        return local or ([] if self._thread is None else self._thread.history())
 
     def _with_block(self, messages: Sequence[Message], on_thread: bool) -> list[Message]:
         kept = blocks.without_replayed(messages)

@@ -1,12 +1,12 @@
 """Keeping a run in its session while the host decides on an approval or runs a tool itself."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from agent_framework import AgentSession, Content, Message
 
 from agentexperience.core import Identity
-from agentexperience.maf.blocks import SOURCE
+from agentexperience.maf.blocks import SOURCE, last_reply
 
 
 def open_requests(messages: Iterable[Message]) -> dict[str, Content]:
@@ -20,6 +20,17 @@ def open_requests(messages: Iterable[Message]) -> dict[str, Content]:
             elif content.type == "function_result":
                 requests.pop(content.call_id or "", None)
     return requests
+
+
+def answered_in(messages: Sequence[Message]) -> dict[str, Content]:
+    """Return, by call ID, the calls that input answers when no session has kept their pause."""
+    calls = (
+        content.function_call or content
+        for message in messages[max(last_reply(messages), 0) :]
+        for content in message.contents
+        if content.type in ("function_call", "function_approval_response")
+    )
+    return {call.call_id or "": call for call in calls if not (call.informational_only or call.hosted)}
 
 
 def keep(

@@ -16,9 +16,9 @@ from agent_framework import (
 )
 
 from agentexperience.core.errors import UsageError
-from agentexperience.maf.blocks import is_block
+from agentexperience.maf.blocks import is_block, is_hint
 
-__all__ = ["ScriptedClient", "Turn", "block_in", "call"]
+__all__ = ["ScriptedClient", "Turn", "block_in", "call", "hints_in"]
 
 Turn: TypeAlias = str | Content | Sequence[str | Content] | Exception
 """One reply of the model: text, a tool call, several of those, or an exception for it to raise."""
@@ -33,7 +33,12 @@ def call(tool: str, /, **arguments: object) -> Content:
 
 def block_in(messages: Iterable[Message]) -> str:
     """Return the lessons that a request carries, or "" if it has none."""
-    return next((message.text for message in messages if is_block(message)), "")
+    return next((message.text for message in messages if is_block(message) and not is_hint(message)), "")
+
+
+def hints_in(messages: Iterable[Message]) -> list[str]:
+    """Return the failure hints that a request carries, oldest first."""
+    return [message.text for message in messages if is_hint(message)]
 
 
 class ScriptedClient(FunctionInvocationLayer[Any], ChatMiddlewareLayer[Any], BaseChatClient[Any]):

@@ -23,6 +23,7 @@ from agent_framework import (
 from agentexperience.core import Identity, Memory
 from agentexperience.core.callbacks import MaybeAwaitable
 from agentexperience.core.errors import UsageError
+from agentexperience.core.flows.keyed import require_key
 from agentexperience.core.identity import require_name
 from agentexperience.core.memory import ResolveError
 from agentexperience.core.verify.verifiers import AnyVerifier
@@ -48,6 +49,7 @@ def use_experience(
     verify: AnyVerifier | None = None,
     task_id: str | Resolver[str] | None = None,
     task: str | Resolver[str] | None = None,
+    key: str | Resolver[str] | None = None,
     correlation_id: str | Resolver[str] | None = None,
     metadata: Mapping[str, str] | None = None,
     inject: bool = True,
@@ -57,7 +59,7 @@ def use_experience(
 
     A resolver is sync or async, takes nothing or `(agent, session)`, and sees the context variables of
     the `agent.run()` call. An identity of None runs that invocation without memory. `task_id` defaults to
-    the agent's name, and `task` to the user's request.
+    the agent's name, and `task` to the user's request. Invocations that share a `key` are one run.
     """
     wired = _wirable(agent)
     if not isinstance(memory, Memory):
@@ -75,10 +77,18 @@ def use_experience(
     for name, value in (("task_id", task_id), ("correlation_id", correlation_id)):
         if value is not None and not callable(value):
             require_name(name, value)
-    for key in metadata or ():
-        require_name("a metadata key", key)
+    if key is not None and not callable(key):
+        require_key(key)
+    for name in metadata or ():
+        require_name("a metadata key", name)
 
-    given = {"identity": identity, "task_id": task_id, "task": task, "correlation_id": correlation_id}
+    given = {
+        "identity": identity,
+        "task_id": task_id,
+        "task": task,
+        "key": key,
+        "correlation_id": correlation_id,
+    }
     capture = _Capture(memory, given, verify, dict(metadata or {}), role if inject else None)
     remember_callers(wired)
     # New lists: the host may share the old ones between agents.
@@ -127,6 +137,7 @@ class _Capture(AgentMiddleware):
                 await invocation.abort(error)
                 raise
         if isinstance(context.result, ResponseStream):
+            invocation.outlive_context()
             context.result = watch(context.result, invocation)
         else:
             await invocation.complete(context.result)
@@ -146,6 +157,7 @@ class _Capture(AgentMiddleware):
         run = self._memory.acting_as(identity).run(
             (agent.name or _kind(agent)) if task_id is None else task_id,
             task=values["task"],
+            key=values["key"],
             verify=self._verify,
             recall=self._role is not None,
             correlation_id=values["correlation_id"],
@@ -153,13 +165,7 @@ class _Capture(AgentMiddleware):
             source="agentexperience.maf",
         )
         invocation = Invocation(
-            self._memory,
-            run,
-            agent=agent,
-            session=context.session,
-            identity=identity,
-            messages=context.messages,
-            role=self._role,
+            self._memory, run, context, identity=identity, keyed=values["key"] is not None, role=self._role
         )
         context.client_kwargs["middleware"] = [invocation.calls, *context.client_kwargs.get("middleware", ())]
         return invocation
