@@ -4,6 +4,7 @@ from agentexperience.core.block.eligibility import EligibilityPolicy
 from agentexperience.core.block.listing import LessonPage, LessonView
 from agentexperience.core.block.policy import BlockPolicy
 from agentexperience.core.block.thread import ThreadPolicy
+from agentexperience.core.capture.catch_all import CatchAll
 from agentexperience.core.capture.classifiers import error_labels, exit_code, http_status
 from agentexperience.core.capture.schemas import from_function, from_json_schema
 from agentexperience.core.capture.turns import KeyedPolicy
@@ -48,6 +49,7 @@ __all__ = [
     "Authorization",
     "BadEntry",
     "BlockPolicy",
+    "CatchAll",
     "CheckResult",
     "CopyReport",
     "Decay",

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from agentexperience.core.block.policy import Detail, Layout
 from agentexperience.core.callbacks import MaybeAwaitable, call
+from agentexperience.core.capture.catch_all import CatchAll, checked
 from agentexperience.core.capture.classifiers import Classifier
 from agentexperience.core.capture.environment import attributes
 from agentexperience.core.errors import ExperienceError, UsageError
@@ -46,6 +47,7 @@ class Memory:
         keep_arguments: Mapping[str, Iterable[str]] | None = None,
         ignore_tools: Iterable[str] | None = None,
         classifiers: Iterable[Classifier] = (),
+        catch_all: Iterable[CatchAll] = (),
         on_event: Callable[[Event], MaybeAwaitable[object]] | None = None,
         may_store: StorageDecision | None = None,
         may_show: RiskPolicy | None = None,
@@ -91,6 +93,7 @@ class Memory:
             may_store=may_store,
             may_show=may_show,
             classifiers=tuple(classifiers),
+            catch_all=checked(catch_all),
             application_version=application_version,
             metadata=attributes(metadata),
         )

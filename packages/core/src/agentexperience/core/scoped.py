@@ -26,7 +26,7 @@ from agentexperience.core.record.values import Record, Status
 from agentexperience.core.run import Run
 from agentexperience.core.settings import Settings
 from agentexperience.core.text import storable
-from agentexperience.core.verify.verifiers import AnyVerifier, strict_tools
+from agentexperience.core.verify.verifiers import AnyVerifier, splitting, strict_tools
 
 _MOST_LESSONS = 50
 
@@ -80,6 +80,8 @@ class ScopedMemory:
         if key is not None:
             require_key(key)
         runtime = self._runtime
+        if verify is not None:
+            verify = splitting(verify, frozenset(each.tool for each in runtime.catch_all))
         journal = Journal(
             key=key,
             id=as_id(run_id) if run_id else new_id(),
@@ -87,7 +89,10 @@ class ScopedMemory:
             task=None if task is None else without_blocks(_text(task)),
             identity=self.identity,
             recorder=Recorder(
-                runtime.settings.prepare, classifiers=runtime.classifiers, strict_tools=strict_tools(verify)
+                runtime.settings.prepare,
+                classifiers=runtime.classifiers,
+                strict_tools=strict_tools(verify),
+                catch_all=runtime.catch_all,
             ),
             started_at=runtime.now(),
             source=source,

@@ -7,19 +7,18 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from agentexperience.core.block.lines import Lines, quote, word
-from agentexperience.core.block.neutralize import title, unify_line_breaks
+from agentexperience.core.block.neutralize import title
 from agentexperience.core.block.note import lesson_calls, note_of, stored_calls
 from agentexperience.core.block.policy import BlockPolicy
 from agentexperience.core.block.ranked import Ranked
 from agentexperience.core.block.steps import trace
+from agentexperience.core.block.telling import error_line
 from agentexperience.core.block.words import Everything
-from agentexperience.core.capture.failures import REPORTED
-from agentexperience.core.record.error_class import tokens
 from agentexperience.core.record.note import Argument, Note, Step
 from agentexperience.core.record.numbers import fixed
 from agentexperience.core.record.values import ELIGIBLE, CheckResult, Record, Verification
 from agentexperience.core.record.visible import visible
-from agentexperience.core.text import abridge, clip, collapse
+from agentexperience.core.text import clip
 
 _SHORT_BYTES = 2000
 """Past this, an entry gives up everything but its failures and fixes."""
@@ -28,10 +27,8 @@ _FRAME_BYTES = 300
 _TITLE_UNITS = 120
 _REQUEST_UNITS = 320
 _ERROR_UNITS = 160
-_SCANNED_UNITS = 8000
 _CHECKS = 4
 _SENTENCES = re.compile(r"[A-Z][a-z']*,?(?:\s++\S++){11,}+(?<=[.!?])\s*")
-_TROUBLE = re.compile("error|exception|fail|fatal|denied|refused|invalid|cannot|not found", re.IGNORECASE)
 
 
 def entry(number: int, ranked: Ranked, policy: BlockPolicy) -> str:
@@ -118,7 +115,7 @@ def _full_lines(record: Record, note: Note, policy: BlockPolicy) -> Lines:
     errors = {
         position: quote(line, _ERROR_UNITS)
         for position, call in enumerate(calls)
-        if call.error and (line := _beyond_class(_telling_line(call.error), known[position].error_class))
+        if call.error and (line := error_line(call, known[position].error_class))
     }
     return Lines(
         [_full_step(*pair) for pair in zip(steps, known, strict=False)], fixes, policy, calls, errors
@@ -140,22 +137,3 @@ def _full_step(step: Step, safe: Step) -> Step:
 def _is_prose(argument: Argument) -> bool:
     # A step has room for a few words from each end: enough for a command or a path, but not for a thought.
     return any(isinstance(value, str) and _SENTENCES.fullmatch(value) for value in argument.values)
-
-
-def _beyond_class(line: str, error_class: str | None) -> str:
-    """Drop what only restates the class, which is shown beside the line."""
-    if error_class:
-        line = line.removeprefix(f"{REPORTED}: ").removeprefix(f"{error_class}: ")
-    return "" if line == error_class else line
-
-
-def _telling_line(error: str) -> str:
-    """Pick the line of an error that says most about its cause."""
-    lines = [line for line in unify_line_breaks(abridge(error, _SCANNED_UNITS)).split("\n") if line.strip()]
-    if any(line.startswith("Traceback (") for line in lines):
-        raised = [line for line in lines if not line[0].isspace() and not line.startswith("Traceback (")]
-        return collapse(next((line for line in reversed(raised) if tokens(line)), lines[-1]))
-    # A banner or a bare exit code has too few words to tell anything.
-    wordy = [line for line in lines if sum(any(map(str.isalpha, part)) for part in line.split()) > 2]
-    candidates = [line for line in wordy if _TROUBLE.search(line)] or wordy or lines
-    return collapse(candidates[0]) if candidates else ""

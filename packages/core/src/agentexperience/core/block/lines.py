@@ -5,8 +5,12 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
+from msgspec.structs import replace
+
 from agentexperience.core.block import neutralize, tried
 from agentexperience.core.block.policy import BlockPolicy
+from agentexperience.core.block.telling import around_change
+from agentexperience.core.capture.catch_all import SPLIT_NAME, parts, split
 from agentexperience.core.record.note import Argument, Fix, Mention, Step
 from agentexperience.core.record.runs import Call
 from agentexperience.core.record.tools import Scalar
@@ -26,7 +30,11 @@ _OUR_PUNCTUATION = str.maketrans({"←": "< -", "×": "x", "·": ".", '"': "'", 
 @functools.lru_cache(maxsize=4096)
 def word(text: str) -> str:
     """Write a name so that it cannot pass for a label, a value or a source."""
-    return text if _PLAIN.fullmatch(text) else neutralize.name(text).translate(_OUR_PUNCTUATION)
+    if _PLAIN.fullmatch(text):
+        return text
+    if match := SPLIT_NAME.fullmatch(text):
+        return f"{word(match[1])}:{'+'.join(map(word, match[2].split('+')))}"
+    return neutralize.name(text).translate(_OUR_PUNCTUATION)
 
 
 def quote(text: str, units: int) -> str:
@@ -64,6 +72,33 @@ def _with_arguments(tool: str, arguments: Sequence[str]) -> str:
     return f"{tool}({_listed(arguments, _ARGUMENTS)})" if arguments else tool
 
 
+def _known_as(tool: str) -> tuple[str, ...]:
+    return (tool,) if ":" not in tool else (tool, split(tool)[0], *parts(tool))
+
+
+def _is_ignored(tool: str, policy: BlockPolicy) -> bool:
+    ignored = policy.ignore_tools
+    return bool(ignored) and (split(tool)[0] in ignored or ignored.issuperset(parts(tool)))
+
+
+def _long_text(argument: Argument) -> bool:
+    return len(argument.values) == 1 and len(str(argument.values[0])) > _FIX_UNITS
+
+
+def _focused(mention: Mention, other: Mention | None) -> Mention:
+    """Cut each long text of a call around the part in which the `other` call's differs."""
+    if other is None or not any(map(_long_text, mention.arguments)):
+        return mention
+    theirs = {each.name: str(each.values[0]) for each in other.arguments if each.values}
+    arguments = (
+        replace(each, values=(around_change(str(each.values[0]), theirs[each.name], _FIX_UNITS),))
+        if _long_text(each) and each.name in theirs
+        else each
+        for each in mention.arguments
+    )
+    return replace(mention, arguments=tuple(arguments))
+
+
 class Lines:
     """Writes steps and fixes as one reader wants them.
 
@@ -86,12 +121,14 @@ class Lines:
         self._kept: dict[int, dict[str, str]] = {}
         for position, step in enumerate(steps):
             tool = calls[position].tool if position < len(calls) else step.tool
-            if tool in policy.ignore_tools:
+            known_as = _known_as(tool) if tool else ()
+            if tool and _is_ignored(tool, policy):
                 continue
-            if tool in policy.keep_arguments and position < len(calls):
+            kept = [key for name in known_as for key in policy.keep_arguments.get(name, ())]
+            if not policy.keep_arguments.keys().isdisjoint(known_as) and position < len(calls):
                 self._kept[position] = {
                     word(key): value
-                    for key in policy.keep_arguments[tool]
+                    for key in kept
                     if (value := tried.argument(calls[position].arguments, key)) is not None
                 }
             elif step.tool is None:
@@ -146,7 +183,19 @@ class Lines:
                     taken.setdefault(tool, {}).setdefault(name, set()).add(value)
         return taken
 
+    def _contrasted(self, mentions: tuple[Mention, ...], others: Sequence[Mention]) -> tuple[Mention, ...]:
+        """Set the last call against the last of `others`, and any earlier one against its own tool's."""
+        by_tool = {self._names.get(other.position): other for other in others}
+        earlier = (_focused(each, by_tool.get(self._names.get(each.position))) for each in mentions[:-1])
+        return (*earlier, _focused(mentions[-1], others[-1]))
+
     def _episode(self, fix: Fix) -> str:
+        if fix.calls:
+            fix = replace(
+                fix,
+                failures=tuple(self._contrasted(failure, fix.calls) for failure in fix.failures),
+                calls=self._contrasted(fix.calls, fix.failures[-1]),
+            )
         failed = "".join(f"Failed: {line}\n" for line in _counted(map(self._failure, fix.failures)))
         tool = self._names[fix.failures[0][-1].position]
         if not fix.calls:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from agentexperience.core.block.words import Field, Path, Words, fields
+from agentexperience.core.capture.catch_all import parts
 from agentexperience.core.capture.secret_text import REDACTED
 from agentexperience.core.record.note import Argument, Change, Fix, Mention, Step
 from agentexperience.core.record.runs import Call
@@ -28,15 +29,15 @@ def trace(
 
 def _episodes(calls: Sequence[Call]) -> list[tuple[list[int], int | None]]:
     """Pair each tool's failures in a row with its next success, in order of first failure."""
-    ended: list[tuple[list[int], int | None]] = []
-    failing: dict[str, list[int]] = {}
-    for position, call in enumerate(calls):
-        if call.error is not None:
-            failing.setdefault(call.tool, []).append(position)
-        elif call.tool in failing:
-            ended.append((failing.pop(call.tool), position))
-    ended.extend((failures, None) for failures in failing.values())
-    return sorted(ended, key=lambda episode: episode[0][0])
+    episodes: dict[tuple[str, int | None], list[int]] = {}
+    next_success: dict[str, int] = {}
+    for position, call in reversed(list(enumerate(calls))):
+        if call.error is None:
+            next_success.update(dict.fromkeys(parts(call.tool), position))
+        else:  # A line that ran several programs is fixed when the last of them has worked.
+            successes = [next_success[part] for part in parts(call.tool) if part in next_success]
+            episodes.setdefault((call.tool, max(successes, default=None)), []).insert(0, position)
+    return sorted(((failures, success) for (_, success), failures in episodes.items()), key=lambda e: e[0])
 
 
 def _holds(text: str, token: str) -> bool:

@@ -4,12 +4,14 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
+from agentexperience.core.capture.catch_all import split
 from agentexperience.core.record.note import Kind
 from agentexperience.core.record.runs import Call
 from agentexperience.core.record.tools import Scalar, ToolSpec
 
 Path: TypeAlias = tuple[str, ...]
 
+_LONGEST_TOOL = 64
 _PLAIN_TOOL = re.compile(r"[A-Za-z_][A-Za-z0-9_.-]{0,63}")
 _PLAIN_ARGUMENT = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,31}")
 
@@ -100,7 +102,7 @@ class Undeclared:
         self._request = (request or "").casefold()
 
     def tool(self, tool: str) -> str | None:
-        return tool if _PLAIN_TOOL.fullmatch(tool) else None
+        return tool if len(tool) <= _LONGEST_TOOL and _PLAIN_TOOL.fullmatch(split(tool)[0]) else None
 
     def name(self, tool: str, path: Path, *, in_fix: bool) -> Path:
         # Members of an object are often data, such as a map keyed by customer, so they are never named.

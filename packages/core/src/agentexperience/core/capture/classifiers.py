@@ -5,7 +5,14 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
-from agentexperience.core.capture.failures import EXIT_MEMBERS, NUMBER, SEPARATOR, as_number, exit_class
+from agentexperience.core.capture.failures import (
+    EXIT_MEMBERS,
+    NUMBER,
+    SEPARATOR,
+    as_number,
+    exit_class,
+    output_of,
+)
 from agentexperience.core.capture.values import text_of
 from agentexperience.core.errors import UsageError
 from agentexperience.core.text import is_blank, is_storable
@@ -63,6 +70,12 @@ class ErrorLabels:
             return None
         text = text_of(result)
         return next((label for pattern, label in self._labels if pattern.search(text)), None)
+
+    def line(self, label: str, text: str) -> str | None:
+        """Return the line, of an output that has several, which earned the label."""
+        lines = output_of(text).strip().splitlines()
+        patterns = [pattern for pattern, each in self._labels if each == label and len(lines) > 1]
+        return next((line for pattern in patterns for line in lines if pattern.search(line)), None)
 
 
 def error_labels(labels: Mapping[Any, str], *tools: str) -> Classifier:

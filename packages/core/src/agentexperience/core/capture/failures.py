@@ -1,5 +1,6 @@
 """Recognizing a failure that a tool returned instead of raising."""
 
+import json
 import re
 from collections.abc import Iterator
 from functools import cache
@@ -63,6 +64,10 @@ _STRICT_PASSED = (
     r"(?m)\b[1-9][0-9]*+ (?:tests? )?(?:passed|passing)\b|\bRan [1-9].{0,40}\s++OK\b|^ok\s++[a-z]"
 )
 
+_FAILED_TALLY = r"(?m)^[= ]*+([1-9][0-9]*+ (?:failed|errors?))\b.{0,120} in [0-9.]++ ?s\b"
+_ECHOED = frozenset({"args", "cmd", "command", "cwd"})
+_MEMBER = r'(?s)"(\w++)":\s*+"((?:[^"\\]++|\\.)*+)"?'
+
 _compiled = cache(re.compile)
 
 
@@ -95,6 +100,37 @@ def failure(text: str, *, strict: bool = False) -> str | None:
     ):
         return None
     return _read(text, strict, 0) or (_anywhere(text, lower) if strict else None)
+
+
+def failed_tally(text: str) -> str | None:
+    """Return the failures in a test runner's closing line, which outlives an exit code lost in a pipe."""
+    tally = _compiled(_FAILED_TALLY).search(_plain(text).replace('"', "\n"))
+    return tally[1] if tally else None
+
+
+def shows_pass(text: str) -> bool:
+    """Tell whether an output itself counts tests that passed, and none that failed."""
+    text = _plain(text)
+    failures = (match.lastindex for match in _compiled(_STRICT_COUNT).finditer(text))
+    return bool(_compiled(_STRICT_PASSED).search(text)) and not any(failures)
+
+
+def output_of(text: str) -> str:
+    """Return what a command printed, from a result that may be serialized, and may have lost its middle."""
+    members = _compiled(_MEMBER).findall(text) if text.startswith('{"') else ()
+    printed = (
+        _compiled(r"\\(?:u[0-9a-f]{4}|.)").sub(_unescaped, value)
+        for name, value in members
+        if name not in _ECHOED
+    )
+    return _compiled(r"\x1b\[[0-9;]*+[A-Za-z]").sub("", "\n".join(printed) if members else text)
+
+
+def _unescaped(escape: re.Match[str]) -> str:
+    try:
+        return str(json.loads(f'"{escape[0]}"'))
+    except ValueError:
+        return escape[0]
 
 
 def _read(value: Any, strict: bool, depth: int) -> str | None:
@@ -171,11 +207,15 @@ def _explanation(members: dict[str, Any]) -> str:
     return next((text for text in texts if isinstance(text, str) and text.strip()), REPORTED)
 
 
-def _anywhere(text: str, lower: str) -> str | None:
+def _plain(text: str) -> str:
     # Output that was serialized has its line ends and colours escaped.
-    text = _compiled(r"(?:\x1b|\\++(?:u001b|x1b))\[[0-9;]*+m|(\\++[nrt]?)").sub(
+    return _compiled(r"(?:\x1b|\\++(?:u001b|x1b))\[[0-9;]*+m|(\\++[nrt]?)").sub(
         lambda match: "\n" if match[1] and match[1][-1] != "\\" else "", text
     )
+
+
+def _anywhere(text: str, lower: str) -> str | None:
+    text = _plain(text)
     exited = False
     if "exit" in lower or "code" in lower:
         for match in _compiled(_STRICT_EXIT).finditer(text):

@@ -1,13 +1,15 @@
 """The step in front of the contract's capture rules, which lets no run be lost and no secret be stored."""
 
 from collections.abc import Iterable
+from itertools import product
 from typing import Any
 
 import msgspec
 
 from agentexperience.core.capture.arguments import Fitter, blank_secrets, survey
+from agentexperience.core.capture.catch_all import CatchAll, aliases, hides_outcome
 from agentexperience.core.capture.classifiers import Classifier, ErrorLabels
-from agentexperience.core.capture.failures import REPORTED, failure
+from agentexperience.core.capture.failures import REPORTED, failed_tally, failure
 from agentexperience.core.capture.marks import MOST_MARKS, echoes, marks_of
 from agentexperience.core.capture.members import parse_json
 from agentexperience.core.capture.redact import Secrets
@@ -82,7 +84,7 @@ class OpenCall:
         recorder = self._recorder
         self._result = text = None if result is None else recorder._text_of(result)
         if error is None:
-            self._error, self._safe_class = recorder._classify(self._tool, result, text)
+            self._error, self._safe_class = recorder._classify(self, result, text)
         else:
             self._error, self._safe_class = recorder._describe(self._tool, error)
         if isinstance(error, BaseException):
@@ -109,7 +111,9 @@ class Recorder:
         *,
         classifiers: Iterable[Classifier] = (),
         strict_tools: frozenset[str] = frozenset(),
+        catch_all: Iterable[CatchAll] = (),
     ) -> None:
+        self._catch_all = tuple(catch_all)
         self._policy = policy
         self.request_units = policy.request_units
         self._classifiers = tuple(classifiers)
@@ -145,6 +149,9 @@ class Recorder:
             data = copier.copy(parse_json(data) or data)
         if type(data) is dict:
             call._arguments = data
+            for each in self._catch_all:
+                if each.tool == call._tool:
+                    call._tool = each.named(data, self._report)
         elif data not in (None, "", "{}"):
             self._report("arguments that are not an object were left out")
         if self._policy.redact:
@@ -168,6 +175,7 @@ class Recorder:
         """Add calls that were prepared earlier. Secrets seen from now on are removed from them too."""
         for given in calls:
             call = self.begin(given.tool, given.arguments, given.started_at, given.attempt)
+            call._tool = given.tool  # It has been named already.
             call._ended_at = given.started_at + given.duration
             call._result, call._error, call._safe_class = given.result, given.error, given.safe_class
             call._digest = given.message_digest
@@ -195,6 +203,10 @@ class Recorder:
             text = self._redact(text)
         return self._fit_within(text, self._policy.request_units)
 
+    def owner(self, tool: str) -> CatchAll | None:
+        """Return the catch-all tool that a recorded name belongs to."""
+        return next((each for each in self._catch_all if each.owns(tool)), None)
+
     def _report(self, change: str) -> None:
         self._changes[change] = None
 
@@ -219,15 +231,26 @@ class Recorder:
         self._take_notes(copier)
         return text
 
-    def _classify(self, tool: str, result: object, text: str | None) -> tuple[str | None, str | None]:
+    def _classify(self, call: OpenCall, result: object, text: str | None) -> tuple[str | None, str | None]:
         """Return the error and the safe class of a call that returned."""
+        owner = self.owner(call._tool)
+        said = owner.judge(call._tool, result, self._report) if owner else None
+        if said is False:
+            return None, None
+        if isinstance(said, str):
+            return _classed(trim(said))
         error = None
         if text and self._policy.detect_failures:
-            error = failure(text, strict=tool in self._strict_tools)
-        for classifier in self._classifiers:
+            error = failure(text, strict=not self._strict_tools.isdisjoint(self._aliases(call._tool)))
+            if error is None and owner and call._tool != owner.tool and (tally := failed_tally(text)):
+                error = tally if hides_outcome(call._arguments.get(owner.argument)) else None
+        if said:
+            error = error or REPORTED
+        for classifier, tool in product(self._classifiers, self._aliases(call._tool)):
             if isinstance(classifier, ErrorLabels):
                 if label := (error and classifier(tool, error)) or (text and classifier(tool, text)):
-                    return _labelled(label, error), label
+                    line = classifier.line(label, text or "")
+                    return _labelled(label, "\n".join(filter(None, (line, error))) or None), label
                 continue
             try:
                 answer = classifier(tool, result)
@@ -236,20 +259,23 @@ class Recorder:
                 self._report(f"a classifier failed with {type(fault).__name__}")
                 continue
             if cls:
-                # A classifier may build its answer from the result, so it is not taken as the host's words.
-                return (cls, safe_class(cls)) if _is_class(cls) else (REPORTED, None)
+                return _classed(cls)
         return (None, None) if error is None else (error, _safe_class(error))
+
+    def _aliases(self, tool: str) -> tuple[str, ...]:
+        return aliases(tool) if self._catch_all and self.owner(tool) else (tool,)
 
     def _describe(self, tool: str, error: object) -> tuple[str, str | None]:
         """Return the error and the safe class of a call that the host says has failed."""
         raised = _raised_type(error)
         text = raised or self._text_of(error)
-        for classifier in self._classifiers:
+        for classifier, name in product(self._classifiers, self._aliases(tool)):
             if isinstance(classifier, ErrorLabels):
                 # An exception's message may choose the label, though it is never kept.
-                label = classifier(tool, text) or (raised and classifier(tool, _message(error)))
+                label = classifier(name, text) or (raised and classifier(name, _message(error)))
                 if label:
-                    return _labelled(label, text), label
+                    line = classifier.line(label, text)
+                    return _labelled(label, f"{line}\n{text}" if line else text), label
         return text, raised or _safe_class(text)
 
     def _digest_of(self, error: BaseException, arguments: dict[str, Any]) -> int | None:
@@ -358,6 +384,11 @@ def _message(error: object) -> str:
 
 def _is_class(text: str) -> bool:
     return tokens(text)[:1] == (text,)
+
+
+def _classed(cls: str) -> tuple[str, str | None]:
+    # A host's function may build its answer from the result, so it is not taken as the host's words.
+    return (cls, safe_class(cls)) if _is_class(cls) else (REPORTED, None)
 
 
 def _labelled(label: str, error: str | None) -> str:

@@ -119,11 +119,16 @@ class Journal:
         self.request()
         self.recorder.text(error)
         answer, fault = self.recorder.text(result), self.recorder.text(error)
+        calls = self.recorder.calls(at)
+        for tool in {call.tool for call in calls} - self.tools.keys():
+            # A catch-all's names are declared with it, and travel with a keyed run as any tool does.
+            if (owner := self.recorder.owner(tool)) and owner.tool in self.tools:
+                self.tools[tool] = replace(self.tools[owner.tool], name=tool)
         return FinishedRun(
             id=self.id,
             task_id=self.task_id,
             task=self.request(),
-            calls=self.recorder.calls(at),
+            calls=calls,
             ending=ending,
             result=answer,
             error=fault,

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from agentexperience.core.callbacks import MaybeAwaitable, call
+from agentexperience.core.capture.catch_all import CatchAll
 from agentexperience.core.capture.classifiers import Classifier
 from agentexperience.core.errors import ExperienceError
 from agentexperience.core.events import Event
@@ -31,6 +32,7 @@ class Runtime:
     may_store: StorageDecision | None = None
     may_show: RiskPolicy | None = None
     classifiers: tuple[Classifier, ...] = ()
+    catch_all: tuple[CatchAll, ...] = ()
     application_version: str | None = None
     metadata: dict[str, str] = field(default_factory=dict)
     tasks: Tasks = field(default_factory=Tasks)

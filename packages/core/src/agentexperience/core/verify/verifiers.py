@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from agentexperience.core import callbacks
 from agentexperience.core.callbacks import MaybeAwaitable
+from agentexperience.core.capture.catch_all import aliases, split, succeeded
 from agentexperience.core.errors import UsageError
 from agentexperience.core.identity import require_name
 from agentexperience.core.record.error_class import error_class
@@ -31,6 +32,7 @@ __all__ = [
     "approval",
     "check",
     "judge",
+    "splitting",
     "stated",
     "strict_tools",
     "tool_succeeded",
@@ -76,20 +78,26 @@ class _OneCheck(_BuiltIn, frozen=True):
 
 class _ToolSucceeded(_OneCheck, frozen=True):
     tool: str
+    catch_all: frozenset[str] | None = None
+    """The tools that the run splits, once known: any other's colon is just a part of its name."""
 
     async def __call__(self, run: FinishedRun, round: Round, /) -> Verdict | None:
         if round.policy.require_completed and (run.ending != Ending.COMPLETED or run.error is not None):
             return None
         for call in reversed(run.calls):
-            if call.tool == self.tool:
+            is_split = self.catch_all is None or split(call.tool)[0] in self.catch_all
+            if self.tool in (aliases(call.tool) if is_split else (call.tool,)):
+                passed = succeeded(call, self.tool) if is_split else call.error is None
+                if passed is None:
+                    return None
                 ended = "returned" if call.error is None else f"failed: {error_class(call.error)}"
                 return verdict_of(
                     evidence_of(
                         round,
                         self.id,
-                        call.error is None,
+                        passed,
                         kind="ToolOutcome",
-                        producer=f"tool:{self.tool}",
+                        producer=f"tool:{call.tool}",
                         detail=f"The last {self.tool} call {ended}.",
                         revision=self.revision,
                     )
@@ -216,6 +224,15 @@ def all_of(*verifiers: AnyVerifier) -> Verifier:
 def any_of(*verifiers: AnyVerifier) -> Verifier:
     """Take the first verdict that passes, or else the first that was given."""
     return _AnyOf(verifiers)
+
+
+def splitting(verifier: AnyVerifier, catch_all: frozenset[str]) -> AnyVerifier:
+    """Tell a verifier which tools are catch-alls."""
+    if isinstance(verifier, _ToolSucceeded):
+        return replace(verifier, catch_all=catch_all)
+    if isinstance(verifier, _Combined):
+        return replace(verifier, parts=tuple(splitting(part, catch_all) for part in verifier.parts))
+    return verifier
 
 
 def strict_tools(verifier: AnyVerifier | None) -> frozenset[str]:
