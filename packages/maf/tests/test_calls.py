@@ -6,7 +6,7 @@ import pytest
 from agent_framework import Content, MCPStdioTool, MiddlewareTermination, function_middleware
 
 from agentexperience.core import tool_succeeded
-from agentexperience.maf.testing import call
+from agentexperience.maf.testing import block_in, call
 
 
 async def test_parallel_calls_keep_the_models_order(world, ask):
@@ -146,6 +146,9 @@ async def test_a_local_mcp_tool_is_an_ordinary_tool(world):
     async with MCPStdioTool("deployer", command=sys.executable, args=["-c", SERVER]) as server:
         agent = world.wire(world.bare(turns, tools=[server]), verify=tool_succeeded("deploy"))
         await agent.run(world.request)
+        later = world.agent(["Hi."], tools=[server])
+        await later.run(world.request)
+    assert "deploy" in block_in(later.client.requests[0])
     block = (await world.mine.recall(world.request)).block
     assert 'Fix: deploy(mode="staged")' in block
     assert "exit 4" in block

@@ -53,7 +53,9 @@ def refund(method: Literal["card", "credit"]) -> str:
 
 
 def calls_of(record):
-    return [(made.tool_name, made.error is None) for each in record.attempts for made in each.tool_calls]
+    return [
+        (made.tool_name, made.error is None) for each in record.payload.attempts for made in each.tool_calls
+    ]
 
 
 def python(*arguments, **options):
@@ -67,9 +69,9 @@ async def test_an_approval_resumed_in_another_process_is_one_run_with_or_without
     assert ([len(json.loads(line)) for line in saved.splitlines()], await world.records()) == ([2, 2], [])
     python("-c", WORKER, world.path, world.request, input=saved)
     calls = [("release_lock", False), ("release_lock", True), ("refund", True)]
-    assert sorted((r.task_id, r.status, r.task, calls_of(r)) for r in await world.records()) == [
-        (task_id, "Validated", world.request, calls) for task_id in ("plain", "ticket-7")
-    ]
+    assert sorted(
+        (r.task_id, r.status, r.payload.task_summary, calls_of(r)) for r in await world.records()
+    ) == [(task_id, "Validated", world.request, calls) for task_id in ("plain", "ticket-7")]
 
 
 @pytest.mark.parametrize("replayed", [False, True], ids=["session", "replayed transcript"])
@@ -85,7 +87,7 @@ async def test_a_keyed_conversation_is_one_run_whose_request_is_its_opening(worl
 
     await world.mine.settle("ticket-7", passed=True)
     (record,) = await world.records()
-    assert record.task.split() == [*world.request.split(), "payments", "retry"]
+    assert record.payload.task_summary == f"{world.request} → payments → retry"
     assert (calls_of(record), world.failures) == ([("release_lock", False), ("release_lock", True)], [])
     assert 'Fix: release_lock(strategy="drain")' in (await world.mine.recall(world.request)).block
 
@@ -108,7 +110,7 @@ async def test_a_keyed_run_continues_from_a_replayed_transcript_after_a_tool_tha
     await ask(agent, [world.request, *paused.messages, answer])
     await world.mine.settle("ticket-7", passed=True)
     (record,) = await world.records()
-    assert (record.task, world.failures) == (world.request, [])
+    assert (record.payload.task_summary, world.failures) == (world.request, [])
     assert calls_of(record) == [("release_lock", False), ("locate", True)]
 
 

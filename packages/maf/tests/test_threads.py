@@ -7,6 +7,7 @@ from collections import Counter
 import httpx2
 import pytest
 from agent_framework import Agent, AgentSession
+from agent_framework.exceptions import ChatClientException
 from agent_framework.openai import OpenAIChatClient
 from openai import AsyncOpenAI
 
@@ -157,3 +158,20 @@ async def test_a_hint_follows_the_output_and_a_thread_is_sent_it_once(world, ask
     assert [len(each) for each in service.sent(HINT_BEGIN)] == hints
     output, hint = service.requests[1]["input"][-2:]
     assert (output["type"], hint["role"], world.failures) == ("function_call_output", "user", [])
+
+
+@pytest.mark.parametrize(("failing", "again"), [(1, True), (2, False)])
+async def test_after_an_error_a_lesson_is_sent_again_only_if_the_thread_lacks_it(world, ask, failing, again):
+    class Failing(Service):
+        def __call__(self, request):
+            reply = super().__call__(request)
+            return httpx2.Response(400, json={}) if len(self.requests) == failing else reply
+
+    await world.learn()
+    service = Failing("drain")
+    agent = service.agent(world)
+    session = agent.create_session()
+    with pytest.raises(ChatClientException):
+        await ask(agent, world.request, session=session)
+    await ask(agent, world.request, session=session)
+    assert ("previous_response_id" not in service.requests[-1], bool(service.sent()[-1])) == (again, again)

@@ -45,7 +45,8 @@ class Invocation(ChatMiddleware):
     ) -> None:
         session, messages = invoked.session, invoked.messages
         self.memory = memory
-        self.agent: Any = invoked.agent
+        agent: Any = invoked.agent
+        self.agent = agent
         self._run = run
         self._invoked = invoked
         self._session = session
@@ -68,7 +69,7 @@ class Invocation(ChatMiddleware):
         if paused is not None or keyed:
             self.calls.waiting = paused[1] if paused else pauses.answered_in(messages)
             self.calls.note_rejections(messages)
-        if model := self.agent.default_options.get("model"):
+        if model := agent.default_options.get("model"):
             run.set_model(model)
 
     def outlive_context(self) -> None:
@@ -132,6 +133,8 @@ class Invocation(ChatMiddleware):
             return
         self._ended = True
         with self._capturing:
+            if self._thread is not None and self._thread.advanced:
+                self._run.pause()  # Counts the block as delivered: the thread keeps it despite this ending.
             if error is None or isinstance(error, asyncio.CancelledError):
                 await self._finish(Ending.CANCELLED)
             else:

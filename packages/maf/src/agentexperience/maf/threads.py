@@ -11,8 +11,14 @@ from agentexperience.maf.blocks import SOURCE
 class Thread:
     """A view of plain JSON in `session.state`."""
 
-    def __init__(self, state: dict[str, Any], owner: list[str | None]) -> None:
-        self._state, self._owner = state, owner
+    def __init__(self, session: AgentSession, state: dict[str, Any], owner: list[str | None]) -> None:
+        self._session, self._state, self._owner = session, state, owner
+        self._began_at = session.service_session_id
+
+    @property
+    def advanced(self) -> bool:
+        """Whether the session now continues from a request of this invocation."""
+        return self._session.service_session_id != self._began_at
 
     @property
     def delivered(self) -> dict[str, Any]:
@@ -44,4 +50,4 @@ def thread_of(
     ours = session.state.setdefault(SOURCE, {})
     if not continued:  # The service begins a new thread, which holds nothing.
         ours.pop("thread", None)
-    return Thread(ours.setdefault("thread", {}), owner)
+    return Thread(session, ours.setdefault("thread", {}), owner)
