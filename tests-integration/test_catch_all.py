@@ -1,6 +1,8 @@
 """One `bash` tool, split into the host's names."""
 
 import asyncio
+import io
+import json
 import shlex
 import subprocess
 import sys
@@ -15,6 +17,7 @@ from agentexperience.core import (
     ToolSpec,
     UsageError,
     error_labels,
+    import_runs,
     tool_succeeded,
 )
 
@@ -211,3 +214,35 @@ def test_the_coding_loop_is_hinted_in_its_second_run():
     assert "No lesson matches" in second
     assert 'Fix: bash:unittest(command="PYTHONPATH=src' in second
     assert "Failed calls: 1. Stored as Validated" in second
+
+
+def test_imported_calls_are_named_and_a_piped_failure_is_seen():
+    messages = [{"role": "user", "content": REQUEST}]
+    calls = ("pytest | tail", "1 failed in 0.1s"), ("pip install x", "done"), ("pytest", "1 passed in 0.1s")
+    for number, (command, output) in enumerate(calls):
+        function = {"name": "bash", "arguments": json.dumps({"command": command})}
+        messages += [
+            {"role": "assistant", "tool_calls": [{"id": f"c{number}", "function": function}]},
+            {"role": "tool", "tool_call_id": f"c{number}", "content": output},
+        ]
+
+    async def go():
+        async with Memory(":memory:", catch_all=[BASH]) as memory:
+            log = json.dumps([{"messages": messages, "verified": True}]).encode()
+            await import_runs(memory.acting_as(ME), io.BytesIO(log))
+            return (await memory.acting_as(ME).recall(REQUEST)).block
+
+    assert "Fix: bash:pip, bash:pytest(command changed)" in asyncio.run(go())
+
+
+def test_a_lesson_needs_only_the_tool_that_its_names_belong_to():
+    async def go():
+        async with Memory(":memory:", catch_all=[BASH]) as memory:
+            mine, tools = memory.acting_as(ME), [ToolSpec("bash")]
+            for _ in range(2):
+                async with mine.run("fix", task=REQUEST, verify=tool_succeeded("pytest"), tools=tools) as run:
+                    for command, result in FIXED:
+                        run.record_call("bash", {"command": command}, result=result)
+            return run.block
+
+    assert "Fix: bash:pip, bash:pytest" in asyncio.run(go())

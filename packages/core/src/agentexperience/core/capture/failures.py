@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
 
@@ -68,7 +68,7 @@ _FAILED_TALLY = r"(?m)^[= ]*+([1-9][0-9]*+ (?:failed|errors?))\b.{0,120} in [0-9
 _ECHOED = frozenset({"args", "cmd", "command", "cwd"})
 _MEMBER = r'(?s)"(\w++)":\s*+"((?:[^"\\]++|\\.)*+)"?'
 
-_compiled = cache(re.compile)
+_compiled: Callable[[str], re.Pattern[str]] = cache(re.compile)
 
 
 def exit_class(code: str) -> str | None:

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import NamedTuple
 
@@ -38,7 +38,7 @@ _LAUNCHERS = {
 }
 """Programs that run the rest of their line, each with those of its options that take a value."""
 
-_compiled = cache(re.compile)
+_compiled: Callable[[str], re.Pattern[str]] = cache(re.compile)
 
 
 class Program(NamedTuple):
