@@ -87,7 +87,7 @@ async def test_a_keyed_conversation_is_one_run_whose_request_is_its_opening(worl
 
     await world.mine.settle("ticket-7", passed=True)
     (record,) = await world.records()
-    assert record.payload.task_summary == f"{world.request} → payments → retry"
+    assert record.payload.task_summary == f"{world.request}\n→ payments\n→ retry"
     assert (calls_of(record), world.failures) == ([("release_lock", False), ("release_lock", True)], [])
     assert 'Fix: release_lock(strategy="drain")' in (await world.mine.recall(world.request)).block
 
