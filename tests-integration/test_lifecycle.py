@@ -14,6 +14,7 @@ from agentexperience.core.ports import Access
 from agentexperience.core.recall.indexing import entry_for
 from agentexperience.core.record.values import Status
 from agentexperience.core.testing.embedder import ScriptedEmbedder
+from tools.testdb import execute
 
 REQUEST = "the refund is stuck on a database lock"
 OTHER = "reset the password of my account"
@@ -228,3 +229,35 @@ async def test_a_copy_keeps_the_history_and_the_tally(database, identity, learn)
         history = await there.lifecycle.history(old)
         assert (history, history.events[-1].replacement_id) == (await mine.lifecycle.history(old), new)
         assert [(each.id, each.verified_runs) for each in (await there.recall(REQUEST)).lessons] == [(new, 2)]
+
+
+@pytest.mark.postgres
+async def test_an_erased_record_answers_deleted_to_its_own_scope_only(database, identity, learn):
+    async with Memory(database.app_url) as memory:
+        mine = memory.acting_as(identity)
+        id, live = await learn(mine, REQUEST), await learn(mine, REQUEST)
+        purge = "SELECT agent_experience.purge_experience_record($1, $2, $3, $4, $5, $6, $7, NULL, now())"
+        await execute(database.owner_url, purge, id, *identity.scope.fields)
+
+        results = [
+            await mine.lifecycle.revoke(id, reason="wrong"),
+            await mine.lifecycle.commit(id, **revocation()),
+            await mine.lifecycle.history(id),
+            await mine.lifecycle.supersede(live, id, reason="newer"),
+            await memory.acting_as(STRANGER).lifecycle.revoke(id, reason="wrong"),
+        ]
+
+    assert [each.outcome for each in results] == [*["Deleted"] * 3, "ReplacementNotAllowed", "NotFound"]
+
+
+@pytest.mark.postgres
+async def test_copies_are_found_with_the_contracts_tables_alone(database, identity, learn):
+    await execute(database.owner_url, "DROP SCHEMA agent_experience_python CASCADE")
+    async with Memory(database.app_url) as memory:
+        mine = memory.acting_as(identity)
+        id, _, _ = [await learn(mine, request) for request in (REQUEST, REQUEST, OTHER)]
+        kept = await learn(mine, REQUEST, "unlock")
+
+        result = await mine.lifecycle.revoke(id, reason="wrong")
+
+        assert (result.copies, result.same_steps, await recalled(mine)) == (1, 1, [kept])

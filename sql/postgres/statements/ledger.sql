@@ -48,7 +48,7 @@ SELECT $3, $4, @scope_values@, $5, $6, $7, $8, $9, $10, $11::bigint, $11::bigint
 ON CONFLICT (event_id) DO NOTHING
 RETURNING event_id
 
--- name: move_record
+-- name: move_record!
 UPDATE agent_experience.experience_records r
    SET status = $4, revision = $5, updated_at = $6
  WHERE @declared@ AND experience_id = $3 AND @same_scope@

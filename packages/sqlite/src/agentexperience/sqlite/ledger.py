@@ -90,7 +90,7 @@ def _write(connection: Connection, access: Access, event: Transition, rules: Rul
 
 
 def _facts(connection: Connection, scope: Scope, id: UUID, replacement: UUID | None) -> Facts:
-    other = replacement and _standing(connection, scope, replacement)
+    other = _standing(connection, scope, replacement) if replacement else None
     loops = other and sql.leads_to(connection, start=str(replacement), goal=str(id))
     return Facts(record=_standing(connection, scope, id), replacement=other, loops=bool(loops))
 

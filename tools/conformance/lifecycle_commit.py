@@ -1,0 +1,173 @@
+"""Commits, histories and supersession checks, on each store."""
+
+import functools
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+from uuid import UUID
+
+from msgspec.structs import asdict
+
+from agentexperience.core import CONTRACT, Authorization, Identity, Memory, Scope, UsageError
+from agentexperience.core.flows.lifecycle import Lifecycle
+from agentexperience.core.governance.reuse import reuse_ids
+from agentexperience.core.record.codec import record_from_json, record_to_json, to_builtins
+from agentexperience.core.record.ledger import Logged, Problem, Transition
+from agentexperience.core.record.time import Instant
+from agentexperience.core.testing import ScriptedClock
+from tools.conformance._seeding import scope_of, seed
+from tools.conformance._stores import Site, case_folders, on_stores
+from tools.conformance.cases import Case, expect, load
+
+_NUMBERS = ("reuse_confidence", "supporting_validations", "contradictions")
+_EVIDENCE = (
+    "evidence_id kind source run_id verification_round_id reviewer_identity rule_version detail"
+    " assessment_id admission"
+)
+_NO_EVIDENCE = dict.fromkeys(
+    [f"confidence_{name}" for name in _EVIDENCE.split()]
+    + [f"{when}_{name}" for when in ("prior", "new") for name in _NUMBERS]
+)
+
+
+def cases(folder: Path) -> Iterator[Case]:
+    for case in case_folders(folder):
+        yield on_stores(case.name, functools.partial(_check, case))
+
+
+async def _check(case: Path, site: Site) -> None:
+    given, expected, clock = load(case / "input.json"), load(case / "expected.json"), ScriptedClock()
+    seeded = list(map(record_from_json, given["records"]))
+    async with Memory(site.url, settings=CONTRACT, clock=clock) as memory:
+        await seed(memory, seeded)
+        for number, (step, wanted) in enumerate(zip(given["steps"], expected["results"], strict=True)):
+            clock.now = Instant.parse(step["clock"]).to_datetime()
+            [name] = step.keys() - {"clock"}
+            actual = to_builtins(await _STEPS[name](memory, step[name]))
+            expect({f"results[{number}]": actual}, {f"results[{number}]": _without_prose(wanted)})
+        records, histories = [], []
+        for each in seeded:
+            mine = memory.acting_as(Identity(principal="conformance", scope=each.scope))
+            record, history = await mine.get(each.id), await mine.lifecycle.history(each.id)
+            records.append(record and record_to_json(record))
+            histories.append({"experienceId": each.id, "events": _rows(history.events, each.scope)})
+    expect(records, expected["records"], 1e-12)
+    expect(to_builtins(histories), expected["histories"])
+
+
+def _without_prose(result: dict[str, Any]) -> dict[str, Any]:
+    plain = dict(result)
+    if "errors" in plain:
+        plain["errors"] = [each["path"] for each in plain["errors"]]
+    if "reason" in plain:
+        plain["reason"] = plain["reason"] is not None
+    return plain
+
+
+def _lifecycle(memory: Memory, granted: dict[str, Any], scope: dict[str, Any]) -> Lifecycle:
+    bounds = {name: granted[f"{name}Id"] for name in Scope.__struct_fields__}
+    authorization = Authorization(principal=granted["principalId"], **bounds)
+    identity = Identity(principal="conformance", scope=scope_of(scope), authorization=authorization)
+    return memory.acting_as(identity).lifecycle
+
+
+def _refused_fields(scope: dict[str, Any]) -> Iterator[str]:
+    for name in Scope.__struct_fields__:
+        try:
+            Scope(**asdict(Scope("a", "b", "c")) | {name: scope[f"{name}Id"]})
+        except UsageError:
+            yield f"Scope.{name.title()}Id"
+
+
+async def _commit(memory: Memory, step: dict[str, Any]) -> dict[str, Any]:
+    request = step["request"]
+    if refused := list(_refused_fields(request["scope"])):
+        # Such a scope cannot be made, so there is no call: only the refused fields are ours to compare.
+        event = {name: value for name, value in request.items() if name not in ("scope", "experienceId")}
+        event |= {"experienceRecordId": request["experienceId"], "confidence": None}
+        return _committed("Invalid", event, 0, None, refused, False)
+    result = await _lifecycle(memory, step["authorization"], request["scope"]).commit(
+        request["experienceId"],
+        event_id=request["eventId"],
+        prior_status=request["priorStatus"],
+        current_status=request["currentStatus"],
+        expected_revision=request["expectedRevision"],
+        reason=request["reason"],
+        producer=request["producer"],
+        occurred_at=Instant.parse(request["occurredAt"]),
+        replacement=request["replacementExperienceId"],
+    )
+    return _committed(
+        result.outcome,
+        result.event and _event(result.event),
+        result.revision,
+        result.current_status,
+        _paths(result.errors),
+        result.reason is not None,
+    )
+
+
+def _committed(*values: object) -> dict[str, Any]:
+    return dict(
+        zip(("outcome", "event", "revision", "currentStatus", "errors", "reason"), values, strict=True)
+    )
+
+
+async def _history(memory: Memory, step: dict[str, Any]) -> dict[str, Any]:
+    query = step["query"]
+    page = await _lifecycle(memory, step["authorization"], query["scope"]).history(
+        query["experienceId"], limit=query["limit"], after=query["startAfterRevision"]
+    )
+    return {
+        "outcome": page.outcome,
+        "revision": page.revision,
+        "events": _rows(page.events, scope_of(query["scope"])),
+        "errors": _paths(page.errors),
+        "nextStartAfterRevision": page.next_after,
+    }
+
+
+async def _supersession(memory: Memory, step: dict[str, Any]) -> dict[str, Any]:
+    check = await _lifecycle(memory, step["authorization"], step["scope"]).check_supersession(
+        step["experienceId"], step["replacementExperienceId"]
+    )
+    return {
+        "outcome": check.outcome,
+        "replacementStatus": check.replacement_status,
+        "errors": _paths(check.errors),
+    }
+
+
+async def _derive(_: Memory, step: dict[str, Any]) -> dict[str, Any]:
+    run, record = UUID(step["runId"]), UUID(step["experienceId"])
+    evidence, event = reuse_ids(run, scope_of(step["scope"]), record, supporting=step["kind"] == "Supporting")
+    return {"evidenceId": evidence, "eventId": event}
+
+
+_STEPS = {"commit": _commit, "history": _history, "checkSupersession": _supersession, "derive": _derive}
+
+
+def _paths(errors: Iterable[Problem]) -> list[str]:
+    return [each.path for each in errors]
+
+
+def _event(event: Transition) -> dict[str, Any]:
+    return {
+        "eventId": event.event_id,
+        "experienceRecordId": event.experience_id,
+        "priorStatus": event.prior_status,
+        "currentStatus": event.current_status,
+        "reason": event.reason,
+        "producer": event.producer,
+        "occurredAt": event.occurred_at,
+        "expectedRevision": event.expected_revision,
+        "replacementExperienceId": event.replacement_id,
+        "confidence": None,
+    }
+
+
+def _rows(events: Iterable[Logged], scope: Scope) -> list[dict[str, Any]]:
+    rows = [asdict(event) | {f"{name}_id": each for name, each in asdict(scope).items()} for event in events]
+    for row in rows:
+        row["replacement_experience_id"] = row.pop("replacement_id")
+    return [row | _NO_EVIDENCE for row in rows]
