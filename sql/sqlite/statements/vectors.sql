@@ -91,7 +91,7 @@ SELECT wanted.value, wordings.slot, experience_id, terms, records.lesson, has_fi
            SELECT scope, slot
              FROM copies CROSS JOIN wordings AS own USING (scope, slot)
             WHERE copies.record = wanted.value
-            ORDER BY length(own.terms) DESC
+            ORDER BY own.terms LIKE '!%', length(own.terms) DESC
             LIMIT 1
        )
  CROSS JOIN records ON records.record = head

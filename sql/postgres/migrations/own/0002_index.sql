@@ -47,6 +47,7 @@ CREATE TABLE agent_experience_python.copies (
     confidence double precision NOT NULL,
     created_at timestamptz NOT NULL,
     updated_at timestamptz NOT NULL,
+    whole boolean NOT NULL,  -- Whether this is the wording of the record's whole request.
     PRIMARY KEY (experience_id, number, slot)
 );
 CREATE INDEX copies_by_standing ON agent_experience_python.copies (number, slot, confidence, updated_at);

@@ -115,7 +115,9 @@ BEGIN
     ELSIF r.payload_version <> 1 THEN  -- Sealed: nothing of it may stay readable here.
         UPDATE notes SET note = NULL, metadata = '{}', wordings = '[]' WHERE experience_id = p_id;
     ELSIF r.status IN ('Validated', 'Reinforced') THEN
-        FOR w IN SELECT * FROM jsonb_to_recordset(n.wordings) AS given (key text, terms text[]) LOOP
+        FOR w IN
+            SELECT * FROM ROWS FROM (jsonb_to_recordset(n.wordings) AS (key text, terms text[])) WITH ORDINALITY
+        LOOP
             SELECT slot INTO v_slot FROM wordings WHERE key || number::text = w.key || p_number::text;
             IF FOUND THEN
                 v_left := v_left || v_slot;
@@ -127,7 +129,8 @@ BEGIN
                         n.metadata, p_id, r.status, r.reuse_confidence, r.created_at, r.updated_at);
                 PERFORM post(p_number, v_slot, w.terms, 1);
             END IF;
-            INSERT INTO copies VALUES (p_id, p_number, v_slot, r.status, r.reuse_confidence, r.created_at, r.updated_at)
+            INSERT INTO copies
+            VALUES (p_id, p_number, v_slot, r.status, r.reuse_confidence, r.created_at, r.updated_at, w.ordinality = 1)
             ON CONFLICT DO NOTHING;
         END LOOP;
     END IF;

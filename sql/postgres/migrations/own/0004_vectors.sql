@@ -17,7 +17,7 @@ $$;
 CREATE FUNCTION agent_experience_python.slot_of(p_id uuid, p_number bigint, p_skip bigint[]) RETURNS integer
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN (SELECT c.slot FROM (SELECT number, slot FROM copies WHERE experience_id = p_id OFFSET 0) c
+    RETURN (SELECT c.slot FROM (SELECT number, slot FROM copies WHERE experience_id = p_id AND whole OFFSET 0) c
              WHERE c.number = p_number
                AND (p_skip = '{}'
                     OR (SELECT lesson FROM wordings WHERE number = p_number AND slot = c.slot) <> ALL (p_skip))
@@ -85,7 +85,8 @@ RETURN format(
     'SELECT array_agg(slot), array_agg(agent_experience_python.cosine(embedding, $1))'
     '  FROM (SELECT slot, embedding'
     '          FROM (SELECT (SELECT c.slot'
-    '                          FROM (SELECT number, slot FROM copies WHERE experience_id = e.experience_id OFFSET 0) c'
+    '                          FROM (SELECT number, slot FROM copies WHERE experience_id = e.experience_id AND whole'
+    '                                OFFSET 0) c'
     '                         WHERE c.number = $3'
     '                           AND (cardinality($4) = 0 OR'
     '                                (SELECT lesson FROM wordings WHERE number = $3 AND slot = c.slot) <> ALL ($4))'

@@ -25,6 +25,7 @@ from agentexperience.core.identity import Authorization, Identity, Scope
 from agentexperience.core.importer import BadEntry, ImportReport, import_runs
 from agentexperience.core.memory import Memory
 from agentexperience.core.ports import Deny, Embedder
+from agentexperience.core.recall.failures import HintPolicy
 from agentexperience.core.recall.ranking import Decay, RankingPolicy, Weights
 from agentexperience.core.recall.selection import SelectionPolicy
 from agentexperience.core.record.runs import Ending, FinishedRun
@@ -63,6 +64,7 @@ __all__ = [
     "FinalizeOutcome",
     "FinishedRun",
     "FormatError",
+    "HintPolicy",
     "Identity",
     "ImportReport",
     "IndexOutcome",

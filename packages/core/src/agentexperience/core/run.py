@@ -180,9 +180,13 @@ class Run:
         """State the outcome yourself, in place of the run's verifier."""
         self._conclusion.verify = stated(passed, check)
 
+    def delivered(self) -> None:
+        """Say that the thread holds this run's block, however the invocation ends."""
+        self._journal.leave_thread(Ending.COMPLETED)
+
     def pause(self) -> dict[str, Any]:
         """Return the run so far as redacted JSON values, for `resume` in any process."""
-        self._journal.leave_thread(Ending.COMPLETED)
+        self.delivered()
         state: dict[str, Any] = codec.to_builtins(self._journal.paused(self._runtime.now()))
         return state
 

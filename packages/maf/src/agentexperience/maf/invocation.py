@@ -134,7 +134,7 @@ class Invocation(ChatMiddleware):
         self._ended = True
         with self._capturing:
             if self._thread is not None and self._thread.advanced:
-                self._run.pause()  # Counts the block as delivered: the thread keeps it despite this ending.
+                self._run.delivered()
             if error is None or isinstance(error, asyncio.CancelledError):
                 await self._finish(Ending.CANCELLED)
             else:

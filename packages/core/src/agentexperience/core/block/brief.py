@@ -35,7 +35,7 @@ def entry(number: int, ranked: Ranked, policy: BlockPolicy) -> str:
     """Write one record's lesson, each line ending in LF."""
     record = ranked.record
     heading = _heading(record.task_id[: 2 * _TITLE_UNITS])
-    start = f"--- RECORD {number}: {heading} ---\nConfidence: {_standing(ranked)}\n"
+    start = f"--- RECORD {number}: {heading} ---\nConfidence: {standing(ranked)}\n"
     end = f"--- END RECORD {number} ---\n"
     room = min(_MOST_BYTES, policy.max_bytes - _FRAME_BYTES) - _size(start + end)
     for body, limit in _bodies(record, ranked.note or note_of(record, policy), policy):
@@ -53,7 +53,7 @@ def _size(text: str) -> int:
     return len(text.encode("utf-8", "surrogatepass"))
 
 
-def _standing(ranked: Ranked) -> str:
+def standing(ranked: Ranked) -> str:
     record = ranked.record
     outcome = record.payload.outcome
     verified = outcome.status == Verification.VERIFIED
@@ -80,7 +80,7 @@ def _standing(ranked: Ranked) -> str:
 def _bodies(record: Record, note: Note, policy: BlockPolicy) -> Iterator[tuple[str, int]]:
     """Yield ever shorter bodies, each with the most bytes at which it is still the one to show."""
     if policy.detail == "full":
-        lines = _full_lines(record, note, policy)
+        lines = full_lines(record, note, policy)
         request = record.payload.task_summary
         opening = f"Request: {quote(request, _REQUEST_UNITS)}\n" if request else ""
         episodes = "".join(lines.episodes())
@@ -108,7 +108,7 @@ def _bodies(record: Record, note: Note, policy: BlockPolicy) -> Iterator[tuple[s
         yield f"{steps}({cut} earlier of {len(fixes)} fixes did not fit)\n{''.join(fixes[cut:])}", _MOST_BYTES
 
 
-def _full_lines(record: Record, note: Note, policy: BlockPolicy) -> Lines:
+def full_lines(record: Record, note: Note, policy: BlockPolicy) -> Lines:
     calls = lesson_calls(record, stored_calls(record))
     steps, fixes = trace(calls, Everything(), record.payload.task_summary)
     known = (*note.steps, *[Step()] * (len(steps) - len(note.steps)))

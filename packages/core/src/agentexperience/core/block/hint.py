@@ -17,7 +17,7 @@ _OPENING = f"{HINT_BEGIN}\nAn earlier verified run hit this same failure and the
 def render_hint(ranked: Ranked, signature: str, policy: BlockPolicy, max_bytes: int) -> str:
     """Write the record's fix for one failure, or nothing if it has none that fits."""
     for episode in _episodes(ranked, signature, policy):
-        text = f"{_OPENING}{episode}Confidence: {brief._standing(ranked)}\n{END}\n"
+        text = f"{_OPENING}{episode}Confidence: {brief.standing(ranked)}\n{END}\n"
         if episode and size(text) <= max_bytes:
             return text
     return ""
@@ -28,7 +28,7 @@ def _episodes(ranked: Ranked, signature: str, policy: BlockPolicy) -> Iterator[s
     record = ranked.record
     note = ranked.note or note_of(record, policy)
     positions = [position for position, each in note.fixed if each == signature]
-    readings = [brief._full_lines(record, note, policy)] if policy.detail == "full" else []
+    readings = [brief.full_lines(record, note, policy)] if policy.detail == "full" else []
     readings.append(Lines(note.steps, note.fixes, policy, stored_calls(record)))
     for lines in readings:
         lines.fixes = [

@@ -76,7 +76,7 @@ def _known_as(tool: str) -> tuple[str, ...]:
     return (tool,) if ":" not in tool else (tool, split(tool)[0], *parts(tool))
 
 
-def _is_ignored(tool: str, policy: BlockPolicy) -> bool:
+def is_ignored(tool: str, policy: BlockPolicy) -> bool:
     ignored = policy.ignore_tools
     return bool(ignored) and (split(tool)[0] in ignored or ignored.issuperset(parts(tool)))
 
@@ -122,7 +122,7 @@ class Lines:
         for position, step in enumerate(steps):
             tool = calls[position].tool if position < len(calls) else step.tool
             known_as = _known_as(tool) if tool else ()
-            if tool and _is_ignored(tool, policy):
+            if tool and is_ignored(tool, policy):
                 continue
             kept = [key for name in known_as for key in policy.keep_arguments.get(name, ())]
             if not policy.keep_arguments.keys().isdisjoint(known_as) and position < len(calls):

@@ -2,6 +2,7 @@
 
 from collections.abc import Container
 
+from agentexperience.core.block.lines import is_ignored
 from agentexperience.core.block.note import note_of, stored_calls
 from agentexperience.core.block.policy import BlockPolicy
 from agentexperience.core.record.index import Noted
@@ -13,7 +14,7 @@ def missing_tool(noted: Noted, available: Container[str], policy: BlockPolicy) -
     tools = [call.tool for call in stored_calls(noted.record)]
 
     def shown(positions: list[int]) -> list[str]:
-        return [tools[at] for at in positions if at < len(tools) and tools[at] not in policy.ignore_tools]
+        return [tools[at] for at in positions if at < len(tools) and not is_ignored(tools[at], policy)]
 
     fixes = [fix for fix in note.fixes if shown([fix.failures[0][-1].position])]
     needed = shown([mention.position for fix in fixes for mention in fix.calls]) or shown(
