@@ -16,9 +16,10 @@ from agentexperience.core.capture.environment import attributes
 from agentexperience.core.errors import ExperienceError, UsageError
 from agentexperience.core.events import Event
 from agentexperience.core.flows.embedding import Vectors
-from agentexperience.core.flows.runtime import Runtime, cause
+from agentexperience.core.flows.runtime import Runtime, cause, logger
 from agentexperience.core.identity import Identity, require_name
 from agentexperience.core.ports import Embedder, Reflector, RiskPolicy, Sanitizer, StorageDecision, Store
+from agentexperience.core.reflect.model import ModelReflector
 from agentexperience.core.scoped import ScopedMemory
 from agentexperience.core.settings import Settings
 from agentexperience.core.stores import store_for, vector_index_for
@@ -82,6 +83,10 @@ class Memory:
             keep_arguments={tool: tuple(names) for tool, names in block.keep_arguments.items()},
             ignore_tools=frozenset(block.ignore_tools),
         )
+        if isinstance(reflector, ModelReflector) and (block.layout, block.detail) == ("brief", "safe"):
+            logger.warning(
+                'a model writes the lessons, but detail="safe" never shows its text: pass detail="full"'
+            )
         self._runtime = Runtime(
             store=store,
             settings=replace(settings, block=block),

@@ -38,6 +38,8 @@ class Timeouts(msgspec.Struct, frozen=True, kw_only=True):
     """From the run's end to its commit, the host's verifier included."""
     reflect: float = 4.0
     """For a host's reflector. Keep it below `finalize`, so that a slow one costs only its lesson."""
+    model_reflect: float = 30.0
+    """For a model to write a lesson, in the background."""
     resolve: float = 5.0
     background: float = 5.0
 

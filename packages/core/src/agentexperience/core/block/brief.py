@@ -6,8 +6,9 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from agentexperience.core.block.entries import AUTHORED, END_AUTHORED
 from agentexperience.core.block.lines import Lines, quote, word
-from agentexperience.core.block.neutralize import title
+from agentexperience.core.block.neutralize import quoted, title
 from agentexperience.core.block.note import lesson_calls, note_of, stored_calls
 from agentexperience.core.block.policy import BlockPolicy
 from agentexperience.core.block.ranked import Ranked
@@ -16,9 +17,9 @@ from agentexperience.core.block.telling import error_line
 from agentexperience.core.block.words import Everything
 from agentexperience.core.record.note import Argument, Note, Step
 from agentexperience.core.record.numbers import fixed
-from agentexperience.core.record.values import ELIGIBLE, CheckResult, Record, Verification
+from agentexperience.core.record.values import ELIGIBLE, CheckResult, Record, Reflection, Verification
 from agentexperience.core.record.visible import visible
-from agentexperience.core.text import clip
+from agentexperience.core.text import clip, is_blank
 
 _SHORT_BYTES = 2000
 """Past this, an entry gives up everything but its failures and fixes."""
@@ -28,6 +29,8 @@ _TITLE_UNITS = 120
 _REQUEST_UNITS = 320
 _ERROR_UNITS = 160
 _CHECKS = 4
+_PROSE_UNITS = 600
+_PROSE_ITEMS = 3
 _SENTENCES = re.compile(r"[A-Z][a-z']*,?(?:\s++\S++){11,}+(?<=[.!?])\s*")
 
 
@@ -41,7 +44,24 @@ def entry(number: int, ranked: Ranked, policy: BlockPolicy) -> str:
     for body, limit in _bodies(record, ranked.note or note_of(record, policy), policy):
         if _size(body) <= min(limit, room):
             break
+    reflection = record.payload.reflection
+    if policy.detail == "full" and reflection is not None and reflection.model_authored:
+        body += _authored(reflection, room - _size(body))
     return start + body + end
+
+
+def _authored(reflection: Reflection, room: int) -> str:
+    """Fence as much of a model's prose as the steps leave room for, each text quoted on one line."""
+    texts = [
+        ("Lesson", reflection.lesson),
+        ("Reuse guidance", reflection.reuse_guidance or ""),
+        *(("Precondition", item) for item in reflection.preconditions[:_PROSE_ITEMS]),
+        *(("Warning", item) for item in reflection.warnings[:_PROSE_ITEMS]),
+    ]
+    lines = [f"{label}: {quoted(text, _PROSE_UNITS)}\n" for label, text in texts if not is_blank(text)]
+    while lines and _size(fenced := f"{AUTHORED}\n{''.join(lines)}{END_AUTHORED}\n") > room:
+        lines.pop()
+    return fenced if lines else ""
 
 
 @functools.lru_cache(maxsize=1024)

@@ -2,11 +2,20 @@
 
 import asyncio
 from collections.abc import Sequence
+from typing import Any
 
 from msgspec.structs import replace
 
 from agentexperience.core.errors import UsageError
-from agentexperience.core.flows.finalize import Draft, Finalization, FinalizeOutcome, Stage, commit, draft
+from agentexperience.core.flows.finalize import (
+    Draft,
+    Finalization,
+    FinalizeOutcome,
+    Stage,
+    commit,
+    draft,
+    model_asked,
+)
 from agentexperience.core.flows.index import index_new, index_soon
 from agentexperience.core.flows.journal import Journal
 from agentexperience.core.flows.keyed import Keyed
@@ -28,6 +37,7 @@ class Conclusion:
         self._turn: Turns | None = None
         self._stage = Stage.LOAD
         self._task: asyncio.Task[Finalization] | None = None
+        self._released = asyncio.Event()
         self._hosts_own = False
         self.verify = verify
         self.outcome: Finalization | None = None
@@ -40,15 +50,19 @@ class Conclusion:
         self._journal.leave_thread(self._end[0])
         lost = self.outcome is None or self.outcome.outcome in _RETRYABLE
         if self._task is None or (self._task.done() and lost and (self._drafted or self._turn)):
+            released = self._released = asyncio.Event()
             self._task = self._runtime.tasks.spawn(self._conclude())
-        # The caller's cancellation must not cost the record.
-        return await asyncio.shield(self._task)
+            self._task.add_done_callback(lambda _: released.set())
+        # The task is not awaited itself: the caller's cancellation must not cost the record.
+        await self._released.wait()
+        return self._task.result() if self._task.done() else self.outcome or _PENDING
 
     async def again(self) -> Finalization:
         if self._end is None:
             return Finalization(FinalizeOutcome.RUN_NOT_FINISHED, Stage.LOAD)
         self._hosts_own = False
-        return await self.reach(*self._end)
+        outcome = await self.reach(*self._end)
+        return await asyncio.shield(self._task) if self._task and outcome is _PENDING else outcome
 
     @staticmethod
     async def together(runtime: Runtime, access: Access, all: Sequence["Conclusion"]) -> list[Finalization]:
@@ -75,16 +89,26 @@ class Conclusion:
     async def _conclude(self) -> Finalization:
         runtime, journal = self._runtime, self._journal
         seconds = runtime.settings.timeouts.finalize
+        loop = asyncio.get_running_loop()
+        asked: asyncio.Future[None] = loop.create_future()
+        model_asked.set(asked)
+        work = loop.create_task(self._store() if journal.key is None else self._add())
         try:
-            outcome = await runtime.tasks.within(
-                seconds, self._store() if journal.key is None else self._add()
-            )
+            # A keyed run's next invocation should find this one stored, so it waits as long as it may.
+            awaited: list[asyncio.Future[Any]] = [work, asked] if journal.key is None else [work]
+            await asyncio.wait(awaited, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+            if pending := asked.done() and not work.done():
+                self.outcome = _PENDING
+                self._released.set()
+                seconds += runtime.settings.timeouts.model_reflect
+            outcome = await runtime.tasks.finish(work, seconds if pending else 0)
         except TimeoutError:
             lost = FinalizeOutcome.UNKNOWN if self._drafted or self._turn else FinalizeOutcome.FAILED
             outcome = Finalization(lost, self._stage, reason=f"no answer within {seconds:g} s")
         except Exception as fault:
             outcome = Finalization(FinalizeOutcome.FAILED, self._stage, reason=cause(fault))
         except asyncio.CancelledError:
+            runtime.tasks.abandon(work)
             self._settle(
                 Finalization(FinalizeOutcome.UNKNOWN, self._stage, reason="the event loop stopped first")
             )
@@ -156,4 +180,5 @@ class Conclusion:
         )
 
 
+_PENDING = Finalization(FinalizeOutcome.PENDING, Stage.REFLECT)
 _RETRYABLE = (FinalizeOutcome.FAILED, FinalizeOutcome.UNKNOWN)

@@ -1,6 +1,8 @@
 """From a verified or failed run to a stored record, safely repeatable."""
 
+import asyncio
 from collections.abc import Mapping, Sequence
+from contextvars import ContextVar
 from enum import StrEnum
 from uuid import UUID
 
@@ -10,6 +12,7 @@ from msgspec.structs import replace
 from agentexperience.core.block.note import make_note
 from agentexperience.core.callbacks import call
 from agentexperience.core.flows.runtime import Runtime, cause, refusal
+from agentexperience.core.flows.sanitize import sanitized
 from agentexperience.core.governance.initial import finalized, initial_event
 from agentexperience.core.ports import Access
 from agentexperience.core.recall.indexing import entry_for
@@ -19,8 +22,14 @@ from agentexperience.core.record.runs import Call, CapturedRun, Evaluation
 from agentexperience.core.record.time import Instant
 from agentexperience.core.record.tools import ToolSpec
 from agentexperience.core.record.values import Reflection, Status, Verification
-from agentexperience.core.reflect.screening import Refusal, screen
+from agentexperience.core.reflect.guard import unsafe
+from agentexperience.core.reflect.model import Failure, ModelReflector
+from agentexperience.core.reflect.prompt import prompt_for
+from agentexperience.core.reflect.screening import PROSE_FIELDS, Refusal, screen
 from agentexperience.core.reflect.template import reflect
+
+model_asked: ContextVar[asyncio.Future[None]] = ContextVar("model_asked")
+"""Resolved when a model is asked for the lesson, so that whoever set it can stop waiting."""
 
 
 class FinalizeOutcome(StrEnum):
@@ -32,6 +41,8 @@ class FinalizeOutcome(StrEnum):
     NO_VERDICT = "NoVerdict"
     OPEN = "Open"
     """The invocation was added to its keyed run, which waits for more or for a verdict."""
+    PENDING = "Pending"
+    """A model is writing the lesson. The record is stored, and its outcome reported, in the background."""
     REVOKED = "Revoked"
     """A run that had passed was settled as failed."""
     STORAGE_DENIED = "StorageDenied"
@@ -144,19 +155,46 @@ async def finalize_stored(runtime: Runtime, access: Access, run_id: UUID) -> Fin
 
 
 async def _reflect(runtime: Runtime, judged: Judged) -> tuple[Reflection | None, str | None]:
+    """Return the screened reflection, or why there is none."""
     inputs = judged.run, judged.evaluation, judged.at
-    seconds = runtime.settings.timeouts.reflect
+    timeouts, clock = runtime.settings.timeouts, asyncio.get_running_loop().time
+    seconds = timeouts.reflect
+    if isinstance(runtime.reflector, ModelReflector):
+        seconds = timeouts.model_reflect
+        if (asked := model_asked.get(None)) is not None and not asked.done():
+            asked.set_result(None)
+    deadline = clock() + seconds
     try:
         if runtime.reflector is None:
-            written = reflect(*inputs)
+            screened = screen(reflect(*inputs), *inputs)
         else:
-            written = await runtime.tasks.within(seconds, call(runtime.reflector, *inputs))
-        screened = screen(written, *inputs)
+            screened = screen(await runtime.tasks.within(seconds, call(runtime.reflector, *inputs)), *inputs)
+            if isinstance(screened, Reflection):
+                screened = await _sanitize(runtime, screened, judged, deadline - clock())
+    except TimeoutError:
+        return None, f"the reflector failed: {Failure.TIMED_OUT} (its limit is {seconds:g} s)"
     except Exception as error:
         return None, f"the reflector failed: {cause(error)}"
     if isinstance(screened, Refusal):
         return None, f"the reflection was refused: {screened}"
+    if screened.model_authored and (rule := unsafe(screened, prompt_for(*inputs[:2]).shown)):
+        return None, f"the reflection was refused: {Refusal.UNSAFE_CONTENT} ({rule})"
     return screened, None
+
+
+async def _sanitize(
+    runtime: Runtime, reflection: Reflection, judged: Judged, seconds: float
+) -> Reflection | Refusal:
+    if runtime.sanitizer is None:
+        return reflection
+    prose = {field: getattr(reflection, field) for field in PROSE_FIELDS}
+    try:
+        prose = await runtime.tasks.within(seconds, sanitized(prose, runtime.sanitizer))
+    except TimeoutError:
+        return Refusal.SANITIZER_TIMED_OUT
+    except Exception:
+        return Refusal.SANITIZER_FAILED
+    return screen(replace(reflection, **prose), judged.run, judged.evaluation, judged.at)
 
 
 async def _resume(runtime: Runtime, access: Access, noted: Noted) -> Finalization:

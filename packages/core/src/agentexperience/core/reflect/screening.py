@@ -18,6 +18,14 @@ MAX_PROSE = 4000
 MAX_ITEM = 1000
 MAX_ITEMS = 32
 MAX_PRODUCER = 200
+PROSE_FIELDS = (
+    "lesson",
+    "successful_approaches",
+    "failed_approaches",
+    "preconditions",
+    "warnings",
+    "reuse_guidance",
+)
 
 
 class Refusal(StrEnum):
