@@ -101,7 +101,7 @@ async def test_a_run_is_pending_until_finalize_has_waited_for_the_model(world, k
         mine = memory.acting_as(world.identity)
         async with mine.run("triage", task=world.request, key=key) as run:
             run.verdict(True)
-        assert run.stored.outcome == "Pending"
+        assert (run.finalization.outcome, run.stored) == ("Pending", None)
         client.go.set()
 
         assert (await mine.finalize(run)).outcome == run.stored.outcome == "Validated"
