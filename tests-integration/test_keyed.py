@@ -7,7 +7,17 @@ from datetime import timedelta
 import pytest
 from msgspec.structs import replace
 
-from agentexperience.core import KeyedPolicy, Scope, Settings, UsageError, tool_succeeded
+from agentexperience.core import (
+    KeyedPolicy,
+    Scope,
+    Settings,
+    StoreError,
+    Timeouts,
+    UsageError,
+    check,
+    tool_succeeded,
+)
+from agentexperience.core.record.runs import Ending
 from agentexperience.core.testing import ScriptedClock
 
 REQUEST = "the refund is stuck on a database lock"
@@ -177,3 +187,102 @@ async def test_an_open_run_stays_bounded_and_keeps_its_fix(open_memory, identity
     assert len(await state(memory, identity)) <= 20_000
     await mine.settle("ticket-7", passed=True)
     assert "Fix: refund(force=false)" in (await mine.lessons()).items[0].block
+
+
+@pytest.mark.parametrize("doubt", ["cancelled", "refuted"])
+async def test_a_later_turn_does_not_pass_on_a_doubted_call(mine, doubt):
+    verify = tool_succeeded("refund")
+    first = mine.run("triage", task=REQUEST, key="ticket-7", verify=verify)
+    first.record_call("refund", {}, result="ok")
+    if doubt == "refuted":
+        first.verdict(False)
+    await first.finish(Ending.CANCELLED if doubt == "cancelled" else Ending.COMPLETED)
+
+    idle = await turn(mine, "hello?", verify=verify)
+    again = await turn(mine, "once more", ("refund", {}, None), verify=verify)
+
+    assert (idle.finalization.outcome, again.finalization.outcome) == ("Open", "Validated")
+
+
+async def test_a_failed_verdict_in_a_turn_after_the_pass_withdraws_the_lesson(mine):
+    await turn(mine, REQUEST, ("refund", {}, None), verify=tool_succeeded("refund"))
+
+    async with mine.run("triage", task="wrong account!", key="ticket-7") as run:
+        run.verdict(False)
+
+    assert (run.finalization.outcome, (await mine.recall(REQUEST)).lessons) == ("Revoked", ())
+
+
+@pytest.mark.parametrize("hook", ["verifier", "may_store"])
+async def test_a_hook_that_raises_costs_no_call(open_memory, identity, hook):
+    mine = open_memory(may_store=lambda *_: 1 / 0).acting_as(identity)
+    verify = check("broken", lambda _: hook != "verifier" or 1 / 0)
+
+    run = await turn(mine, REQUEST, ("refund", {}, None), verify=verify)
+
+    assert (run.finalization.outcome, [each.calls for each in await mine.open_runs()]) == ("Failed", [1])
+
+
+async def test_errors_are_redacted_and_sanitized_like_calls(open_memory, identity):
+    memory = open_memory(sanitizer=lambda text: text.replace("Ann", "X"))
+    mine = memory.acting_as(identity)
+    async with mine.run("triage", task=REQUEST, key="ticket-7") as run:
+        run.next_attempt("k-77123 was refused")
+    await turn(mine, "again", ("log_in", {"api_key": "k-77123"}, None))
+    assert "k-77123" not in await state(memory, identity)
+
+    last = mine.run("triage", key="ticket-7")
+    last.verdict(True)
+    stored = await last.finish(error="Ann hung up")
+
+    assert (await mine.get(stored.id)).payload.attempts[-1].error == "X hung up"
+
+
+async def test_two_subjects_cannot_share_a_run_that_had_none(memory, mine, identity):
+    await turn(mine)
+    async with memory.acting_as(replace(identity, subject="bob")).run("t", task="bob", key="ticket-7") as run:
+        await turn(memory.acting_as(replace(identity, subject="ann")))
+
+    assert (run.finalization.outcome, "bob" in await state(memory, identity)) == ("Failed", False)
+
+
+async def test_a_bad_row_does_not_stop_the_sweep_and_a_racing_turn_is_kept(open_memory, identity, events):
+    clock = ScriptedClock()
+    memory = open_memory(clock=clock, on_event=events.append)
+    mine = memory.acting_as(identity)
+    for key in "ab":
+        await turn(mine, key=key)
+    row = await memory.store.read_run(mine._access, "a")
+    await memory.store.swap_run(mine._access, replace(row, version=row.version + 1, state="{"))
+    clock.advance(timedelta(days=8))
+
+    async with mine.run("triage", task="me again", key="b") as run:
+        assert await mine.sweep() == {"Failed": 1, "Quarantined": 1}
+
+    assert [event.run_id for event in events if event.failed] == [row.run_id]
+    assert (run.finalization.outcome, "me again" in await state(memory, identity, "b")) == ("Open", True)
+
+
+async def test_settle_and_sweep_give_up_on_a_stalled_store(open_memory, identity, monkeypatch):
+    memory = open_memory(Settings(timeouts=Timeouts(finalize=0.01)))
+    for name in ("read_run", "open_runs"):
+        monkeypatch.setattr(type(memory.store), name, lambda *_, **__: asyncio.Event().wait())
+    mine = memory.acting_as(identity)
+
+    assert (await mine.settle("ticket-7", passed=True)).outcome == "OutcomeUnknown"
+    with pytest.raises(StoreError, match="within"):
+        await mine.sweep()
+
+
+async def test_the_limit_on_hints_holds_across_turns(open_memory, identity, learn):
+    mine = open_memory(Settings(timeouts=Timeouts(join=20, hint=20, finalize=30))).acting_as(identity)
+    for tool in "abcd":
+        await learn(mine, REQUEST, tool, fix=True)
+    hinted = []
+
+    for tool in "aabcd":
+        async with mine.run("other", task="restart payroll", key="ticket-7") as run:
+            run.record_call(tool, {"force": True}, error="exit 3")
+            hinted.append(bool(await run.hint()))
+
+    assert hinted == [True, False, True, True, False]

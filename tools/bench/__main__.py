@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from tools import testdb
 from tools.bench.harness import Bench
 
-QUICK = ("api", "maf", "command")
+QUICK = ("api", "conversations", "maf", "command")
 SLOW = ("relevance", "replay", "peers", "scale")
 STORES = ("sqlite", "postgres")
 

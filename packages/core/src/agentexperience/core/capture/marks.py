@@ -11,6 +11,7 @@ MOST_MARKS = 64
 
 _SHORTEST, _LONGEST = 5, 4096
 _STARTS = re.compile(r"(?<![A-Za-z0-9])\S|(?<=\\[nrt])\S|[^A-Za-z0-9\s]")
+_ENDS = re.compile(r"(?<=\S)(?:(?<![^\W_])|(?![^\W_]))|\Z")
 
 
 def _mark(text: str) -> int:
@@ -23,11 +24,8 @@ def marks_of(secrets: Iterable[str]) -> list[int]:
 
 def echoes(text: str, marks: Collection[int]) -> Iterator[str]:
     """Yield each part of `text` that begins a word and has one of the marks."""
-    lengths = {mark >> 24 for mark in marks}
-    for match in _STARTS.finditer(text):
-        start = match.start()
-        for size in lengths:
-            end = start + size
-            whole = end <= len(text) and not text[end - 1].isspace() and not text[end - 1 : end + 1].isalnum()
-            if (whole or end == len(text)) and _mark(text[start:end]) in marks:
-                yield text[start:end]
+    starts = [match.start() for match in _STARTS.finditer(text)]
+    ends = {match.start() for match in _ENDS.finditer(text)}
+    for size in {mark >> 24 for mark in marks}:
+        parts = {text[start : start + size] for start in starts if start + size in ends}
+        yield from (part for part in parts if _mark(part) in marks)

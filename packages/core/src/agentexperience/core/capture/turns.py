@@ -1,13 +1,17 @@
 """Adding an invocation to a keyed run, within the size that an open run may have."""
 
+from collections.abc import Iterable
+
 import msgspec
 from msgspec.structs import replace
 
+from agentexperience.core.capture.catch_all import aliases
 from agentexperience.core.capture.marks import MOST_MARKS
 from agentexperience.core.capture.trim import keep
 from agentexperience.core.errors import UsageError
 from agentexperience.core.record.codec import to_json
 from agentexperience.core.record.open_runs import Turns
+from agentexperience.core.record.runs import Call
 
 _REMEMBERED, _MOST_ATTEMPTS, _MOST_EXPOSURES = 64, 100, 256
 
@@ -22,6 +26,11 @@ class KeyedPolicy(msgspec.Struct, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if not 0 < self.deadline_days <= 3650 or self.max_calls < 1 or self.max_bytes < 1:
             raise UsageError("deadline_days must be above 0 and at most 3650, and each limit at least 1")
+
+
+def tools_of(calls: Iterable[Call]) -> tuple[str, ...]:
+    """Return every name by which a verifier may ask for one of the calls."""
+    return tuple(sorted({name for call in calls for name in (call.tool, *aliases(call.tool))}))
 
 
 def joined(earlier: Turns, later: Turns, opening_turns: int) -> Turns:
@@ -42,6 +51,8 @@ def joined(earlier: Turns, later: Turns, opening_turns: int) -> Turns:
         tools=tuple({tool.name: tool for tool in (*earlier.tools, *later.tools)}.values()),
         exposures=tuple(reversed(exposures.values()))[:_MOST_EXPOSURES],
         marks=tuple(dict.fromkeys((*earlier.marks, *later.marks)))[:MOST_MARKS],
+        hinted=tuple(dict.fromkeys((*earlier.hinted, *later.hinted))),
+        doubted=tuple(sorted(set(earlier.doubted).difference(tools_of(later.calls)).union(later.doubted))),
         count=earlier.count + later.count,
         applied=(*earlier.applied, *later.applied)[-_REMEMBERED:],
     )

@@ -6,7 +6,7 @@ from agentexperience.core.block.ranked import Ranked
 from agentexperience.core.capture.signature import signature
 from agentexperience.core.flows.deliver import expose
 from agentexperience.core.flows.journal import Journal
-from agentexperience.core.flows.retrieve import Lesson, Request, recheck
+from agentexperience.core.flows.retrieve import Request, lesson_of, recheck
 from agentexperience.core.flows.runtime import Runtime, cause
 from agentexperience.core.flows.sanitize import sanitized
 from agentexperience.core.ports import Access
@@ -20,6 +20,11 @@ _GIVEN = "+"
 """Marks a signature in `journal.hinted` whose look-up gave a hint."""
 _CANDIDATES = 64
 _READ_WHOLE = 4
+
+
+def given(journal: Journal) -> tuple[str, ...]:
+    """Return the entries of `journal.hinted` that count towards the run's limit."""
+    return tuple(each for each in journal.hinted if each.startswith(_GIVEN))
 
 
 async def hint(runtime: Runtime, access: Access, journal: Journal, request: Request | None) -> str:
@@ -40,7 +45,7 @@ async def hint(runtime: Runtime, access: Access, journal: Journal, request: Requ
         return ""
     key, ranked, text = found
     journal.hinted[journal.hinted.index(key)] = _GIVEN + key
-    expose(runtime, access, journal, [_lesson(ranked)])
+    expose(runtime, access, journal, [lesson_of(ranked)])
     journal.report(runtime, "recall", "Hinted", experience_ids=(ranked.record.id,))
     return text
 
@@ -53,7 +58,7 @@ async def _hint(
         if key is None or key in journal.hinted or _GIVEN + key in journal.hinted:
             continue
         journal.hinted.append(key)
-        if sum(each.startswith(_GIVEN) for each in journal.hinted) >= runtime.settings.hints.per_run:
+        if len(given(journal)) >= runtime.settings.hints.per_run:
             journal.report(runtime, "recall", "Bounded")
         elif found := await _look_up(runtime, access, journal, request, call, key):
             journal.recorder.failed = True  # Parallel calls may have left other failures for the next look.
@@ -94,19 +99,3 @@ async def _fixers(runtime: Runtime, access: Access, term: str) -> list[Candidate
         return []
     found = await runtime.store.candidates(access, CandidateQuery(slots=slots, since=postings.state.slots))
     return [each for each in found.candidates if term in each.terms.split(" ")]
-
-
-def _lesson(ranked: Ranked) -> Lesson:
-    record = ranked.record
-    return Lesson(
-        id=record.id,
-        task_id=record.task_id,
-        revision=record.revision,
-        confidence=record.confidence,
-        score=ranked.score,
-        components=ranked.components,
-        shared_terms=(),
-        cosine=None,
-        verified_runs=ranked.verified_runs,
-        total_runs=ranked.total_runs,
-    )

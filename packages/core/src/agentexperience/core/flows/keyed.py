@@ -4,7 +4,9 @@ Each change reads the key's row, decides, and writes only if the row is still th
 """
 
 from collections import Counter
+from collections.abc import Coroutine, Iterable
 from datetime import timedelta
+from typing import Any
 from uuid import UUID
 
 import msgspec
@@ -12,8 +14,9 @@ from msgspec.structs import replace
 
 from agentexperience.core.capture.prepare import Recorder
 from agentexperience.core.capture.sanitize import Rejection, sanitize_arguments
-from agentexperience.core.capture.turns import encoded, joined
-from agentexperience.core.errors import UsageError
+from agentexperience.core.capture.turns import encoded, joined, tools_of
+from agentexperience.core.errors import StoreError, UsageError
+from agentexperience.core.events import Event
 from agentexperience.core.flows.finalize import (
     Draft,
     Finalization,
@@ -23,10 +26,11 @@ from agentexperience.core.flows.finalize import (
     draft,
     finalize_stored,
 )
+from agentexperience.core.flows.hints import given
 from agentexperience.core.flows.index import index_soon
 from agentexperience.core.flows.journal import Journal
 from agentexperience.core.flows.lifecycle import Lifecycle
-from agentexperience.core.flows.runtime import Runtime
+from agentexperience.core.flows.runtime import Runtime, cause
 from agentexperience.core.flows.sanitize import rewritten, sanitized
 from agentexperience.core.identity import Identity, require_name
 from agentexperience.core.ports import Access
@@ -37,15 +41,17 @@ from agentexperience.core.record.open_runs import KeyedRun, Turns
 from agentexperience.core.record.runs import Ending, Evaluation, FinishedRun
 from agentexperience.core.record.time import Duration, Instant
 from agentexperience.core.record.values import Verification
+from agentexperience.core.reflect.model import ModelReflector
 from agentexperience.core.text import is_blank
 from agentexperience.core.verify.evaluate import evaluate
-from agentexperience.core.verify.verifiers import AnyVerifier, judge, stated
+from agentexperience.core.verify.verifiers import AnyVerifier, judge, refuted_by, stated, strict_tools
 
 _LONGEST_KEY = 256
 _PAGE = 100
 _NOT_AUTHORIZED = Finalization(
     FinalizeOutcome.NOT_AUTHORIZED, Stage.AUTHORIZE, reason="the authorization does not permit this scope"
 )
+_OPEN = Finalization(FinalizeOutcome.OPEN, Stage.EVALUATE)
 _UNKNOWN_KEY = Finalization(
     FinalizeOutcome.RUN_NOT_FOUND, Stage.LOAD, reason="no run in this scope has that key"
 )
@@ -69,6 +75,11 @@ def require_key(key: str) -> None:
         raise UsageError(f"a key has at most {_LONGEST_KEY} characters")
 
 
+def _require_subject(row: KeyedRun, journal: Journal) -> None:
+    if row.subject is not None and journal.identity.subject not in (None, row.subject):
+        raise UsageError("this key's run belongs to another subject")
+
+
 class Keyed:
     """The keyed runs of one scope."""
 
@@ -84,12 +95,12 @@ class Keyed:
                 row = self._opened(journal, row.version if row else 0)
                 if not await self._store.swap_run(self._access, row):
                     continue
-            if row.subject is not None and journal.identity.subject not in (None, row.subject):
-                raise UsageError("this key's run belongs to another subject")
+            _require_subject(row, journal)
             journal.id, journal.joined = row.run_id, True
             if row.state is not None:
                 turns = from_json(row.state, Turns)
                 journal.earlier = turns.requests
+                journal.hinted = list(dict.fromkeys((*turns.hinted, *journal.hinted)))
                 journal.recorder.watch_for(turns.marks)
 
     async def turn_of(self, journal: Journal, result: object) -> Turns:
@@ -119,6 +130,7 @@ class Keyed:
             tools=tuple(tool for tool in journal.tools.values() if tool.name in called),
             exposures=tuple(journal.exposures),
             marks=recorder.marks,
+            hinted=given(journal),
             count=1,
             applied=(new_id(),),
         )
@@ -129,42 +141,64 @@ class Keyed:
         """Add an invocation to its run, and finalize the run if the verifier now passes it."""
         if not self._access.permitted:
             return _NOT_AUTHORIZED
+        runtime, refuted = self._runtime, refuted_by(verify)
+        if runtime.settings.verify.require_completed and (ending != Ending.COMPLETED or error is not None):
+            turn = replace(turn, doubted=tools_of(turn.calls))
         await self.join(journal)
         assert journal.key is not None
+        added = False
         while True:
             row = await self._store.read_run(self._access, journal.key)
             if row is None or row.run_id != journal.id:
                 return replace(_UNKNOWN_KEY, reason="the key's run was erased while this invocation ran")
+            _require_subject(row, journal)
             if row.state is None:
-                return await self._finalized(row)
-            earlier = from_json(row.state, Turns)
+                known = await self._finalized(row)
+                if not added and known.status == "Quarantined" and row.deadline <= journal.started_at:
+                    # The sweep took the run from under a turn that belongs to the key's next one.
+                    journal.id, journal.joined = new_id(), False
+                    await self.join(journal)
+                    continue
+                return await self._withdrawn(known, refuted) if refuted else known
             row = replace(row, subject=row.subject or journal.identity.subject)
-            whole, turns = self._journal(row, joined(earlier, turn, OPENING_TURNS))
+            whole, turns = self._extended(row, turn)
             whole.embedded = journal.embedded
-            run = whole.finished(self._runtime.now(), ending, turns.result, journal.recorder.text(error))
-            evaluation = await self._judge(verify, run)
-            if evaluation is not None and evaluation.outcome.status is Verification.VERIFIED:
-                if outcome := await self._close(row, whole, run, evaluation):
-                    return outcome
-                continue
-            if evaluation is not None:  # Only the verdict itself is kept for the deadline.
-                turns = replace(turns, evaluation=rewritten(evaluation, lambda _: None))
-            # A secret that this invocation revealed is taken out of the earlier ones too.
-            turns = replace(turns, requests=tuple(whole.requests()), calls=run.calls, result=run.result)
-            state = encoded(turns, self._runtime.settings.keyed)
-            if await self._store.swap_run(self._access, replace(row, version=row.version + 1, state=state)):
-                return Finalization(FinalizeOutcome.OPEN, Stage.EVALUATE)
+            if refuted:
+                turns = replace(turns, doubted=tools_of(turns.calls))
+            # It is stored before it is judged, so that a fault in a host's hook costs no call.
+            if not added:
+                if not await self._save(row, turns):
+                    continue
+                added, row = True, replace(row, version=row.version + 1)
+            if verify is None:
+                return _OPEN
+            fault = journal.recorder.text(error)
+            if fault is not None and runtime.sanitizer is not None:
+                fault = await sanitized(fault, runtime.sanitizer)
+            run = whole.finished(runtime.now(), ending, turns.result, fault)
+            if (evaluation := await self._judge(verify, run)) is None:
+                return _OPEN
+            if evaluation.outcome.status is not Verification.VERIFIED:
+                # Only the verdict itself is kept for the deadline.
+                if await self._save(row, replace(turns, evaluation=rewritten(evaluation, lambda _: None))):
+                    return _OPEN
+            elif not strict_tools(verify).isdisjoint(turns.doubted):
+                return _OPEN
+            elif outcome := await self._close(row, whole, run, evaluation):
+                return outcome
 
     async def settle(self, key: str, passed: bool, check: str) -> Finalization:
         require_key(key)
         verify = stated(passed, check)
-        if not self._access.permitted:
-            return _NOT_AUTHORIZED
+        return await self._in_time(self._settle(key, verify)) if self._access.permitted else _NOT_AUTHORIZED
+
+    async def _settle(self, key: str, verify: AnyVerifier) -> Finalization:
         while (row := await self._store.read_run(self._access, key)) is not None:
             if row.state is None:
-                known = await self._finalized(row)
-                return known if passed else await self._withdrawn(known, check)
-            whole, turns = self._journal(row, from_json(row.state, Turns))
+                known, refuted = await self._finalized(row), refuted_by(verify)
+                return await self._withdrawn(known, refuted) if refuted else known
+            turns = from_json(row.state, Turns)
+            whole = self._journal(row, turns)
             run = whole.finished(self._runtime.now(), Ending.COMPLETED, turns.result, None)
             evaluation = await self._judge(verify, run)
             assert evaluation is not None
@@ -173,24 +207,58 @@ class Keyed:
         return _UNKNOWN_KEY
 
     async def sweep(self) -> Counter[str]:
-        """Finalize each run that is past its deadline, and count the outcomes."""
+        """Finalize each run that is past its deadline, and count the outcomes. One that fails stays open."""
         counts: Counter[str] = Counter()
         now, after = self._runtime.now(), ""
-        while self._access.permitted and (
-            rows := await self._store.open_runs(self._access, due=now, after=after, limit=_PAGE)
-        ):
-            for listed in rows:
-                row: KeyedRun | None = listed
-                while row is not None and row.state is not None and row.deadline <= now:
-                    whole, turns = self._journal(row, from_json(row.state, Turns))
-                    run = whole.finished(now, Ending.COMPLETED, turns.result, None)
-                    unjudged = evaluate(closed_round=None, checks=(), evidence=(), revision="none", at=now)
-                    if outcome := await self._close(row, whole, run, turns.evaluation or unjudged):
-                        counts[outcome.outcome] += 1
-                        break
-                    row = await self._store.read_run(self._access, listed.key)
-            after = rows[-1].key
+        while self._access.permitted and (rows := await self._page(now, after, _PAGE)):
+            for row in rows:
+                after = row.key
+                try:
+                    outcome = await self._in_time(self._expire(row, now))
+                except Exception as error:
+                    outcome = Finalization(FinalizeOutcome.FAILED, Stage.LOAD, reason=cause(error))
+                counts[outcome.outcome] += 1
+                if outcome.failed:
+                    self._runtime.report(
+                        Event(
+                            operation="finalize",
+                            outcome=outcome.outcome,
+                            failed=True,
+                            reason=outcome.reason,
+                            run_id=row.run_id,
+                        )
+                    )
+                    break  # Listing again ends the sweep if the fault is the store's.
         return counts
+
+    async def _expire(self, listed: KeyedRun, now: Instant) -> Finalization:
+        row: KeyedRun | None = listed
+        while row is not None and row.state is not None and row.run_id == listed.run_id:
+            turns = from_json(row.state, Turns)
+            whole = self._journal(row, turns)
+            run = whole.finished(now, Ending.COMPLETED, turns.result, None)
+            unjudged = evaluate(closed_round=None, checks=(), evidence=(), revision="none", at=now)
+            if outcome := await self._close(row, whole, run, turns.evaluation or unjudged):
+                return outcome
+            row = await self._store.read_run(self._access, listed.key)
+        return await self._finalized(listed)
+
+    async def _in_time(self, work: Coroutine[Any, Any, Finalization]) -> Finalization:
+        runtime, timeouts = self._runtime, self._runtime.settings.timeouts
+        seconds = timeouts.finalize + timeouts.model_reflect * isinstance(runtime.reflector, ModelReflector)
+        try:
+            return await runtime.tasks.within(seconds, work)
+        except TimeoutError:
+            reason = f"no answer within {seconds:g} s, and it is safe to repeat"
+            return Finalization(FinalizeOutcome.UNKNOWN, Stage.CREATE_RECORD, reason=reason)
+
+    async def _page(self, due: Instant | None, after: str, limit: int) -> list[KeyedRun]:
+        seconds = self._runtime.settings.timeouts.finalize
+        work = self._store.open_runs(self._access, due=due, after=after, limit=limit)
+        try:
+            return await self._runtime.tasks.within(seconds, work)
+        except TimeoutError:
+            raise StoreError(f"the store did not list its open runs within {seconds:g} s") from None
 
     async def listed(self, after: str, limit: int, due: bool) -> list[OpenRun]:
         if not 1 <= limit <= 500:
@@ -198,7 +266,7 @@ class Keyed:
         if not self._access.permitted:
             return []
         now = self._runtime.now() if due else None
-        rows = await self._store.open_runs(self._access, due=now, after=after, limit=limit)
+        rows = await self._page(now, after, limit)
         return [
             OpenRun(
                 key=row.key,
@@ -227,11 +295,33 @@ class Keyed:
             state=encoded(turns, policy),
         )
 
-    def _journal(self, row: KeyedRun, turns: Turns) -> tuple[Journal, Turns]:
+    def _extended(self, row: KeyedRun, turn: Turns) -> tuple[Journal, Turns]:
+        """Join an invocation to the stored ones, and take the secrets of each out of the others."""
+        earlier = from_json(row.state or "", Turns)
+        turns = joined(earlier, turn, OPENING_TURNS)
+        whole = self._journal(row, turns, len(earlier.calls), set(turn.marks).difference(earlier.marks))
+        errors = tuple(map(whole.recorder.text, turns.attempt_errors))
+        run = whole.finished(self._runtime.now(), Ending.COMPLETED, turns.result, None)
+        requests = tuple(whole.requests())
+        return whole, replace(
+            turns, requests=requests, calls=run.calls, result=run.result, attempt_errors=errors
+        )
+
+    async def _save(self, row: KeyedRun, turns: Turns) -> bool:
+        state = encoded(turns, self._runtime.settings.keyed)
+        return await self._store.swap_run(self._access, replace(row, version=row.version + 1, state=state))
+
+    def _journal(
+        self, row: KeyedRun, turns: Turns, stored: int | None = None, new_marks: Iterable[int] = ()
+    ) -> Journal:
+        """The first `stored` calls, or all, have been searched before, and need only the new marks."""
+        searched = turns.calls[:stored]
         recorder = Recorder(self._runtime.settings.prepare)
+        recorder.watch_for(new_marks)
+        recorder.extend(searched)
         recorder.watch_for(turns.marks)
-        recorder.extend(turns.calls)
-        journal = Journal(
+        recorder.extend(turns.calls[len(searched) :])
+        return Journal(
             id=row.run_id,
             task_id=row.task_id,
             identity=Identity(principal="keyed", scope=self._access.scope, subject=row.subject),
@@ -247,7 +337,6 @@ class Keyed:
             earlier=turns.requests,
             sanitized=True,
         )
-        return journal, turns
 
     async def _judge(self, verify: AnyVerifier | None, run: FinishedRun) -> Evaluation | None:
         at, policy = self._runtime.now().truncated(), self._runtime.settings.verify

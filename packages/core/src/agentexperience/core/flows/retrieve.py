@@ -143,7 +143,9 @@ async def _retrieve(
     matched = {choice.candidate.id: choice.candidate for choice in selection.chosen}
     found = Recalled(
         outcome=RecallOutcome.COMPLETED,
-        lessons=tuple(_lesson(each, matched[each.record.id], search.terms, nearby) for each in ranked),
+        lessons=tuple(
+            lesson_of(each, matched[each.record.id].terms, search.terms, nearby) for each in ranked
+        ),
         omitted=tuple(omitted),
         truncated=truncated,
         fallback=nearby.fallback if nearby else None if runtime.vectors else Fallback.NOT_CONFIGURED,
@@ -331,8 +333,8 @@ async def _denial(runtime: Runtime, record: Record) -> str | None:
         return reason
 
 
-def _lesson(
-    ranked: Ranked, candidate: Candidate, asked: Container[str], nearby: VectorSearch | None
+def lesson_of(
+    ranked: Ranked, terms: str = "", asked: Container[str] = (), nearby: VectorSearch | None = None
 ) -> Lesson:
     record = ranked.record
     return Lesson(
@@ -342,7 +344,7 @@ def _lesson(
         confidence=record.confidence,
         score=ranked.score,
         components=ranked.components,
-        shared_terms=tuple(term for term in candidate.terms.split(" ") if term in asked),
+        shared_terms=tuple(term for term in terms.split(" ") if term in asked),
         cosine=nearby.cosine(record.id) if nearby else None,
         verified_runs=ranked.verified_runs,
         total_runs=ranked.total_runs,

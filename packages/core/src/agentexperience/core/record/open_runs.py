@@ -42,6 +42,10 @@ class Turns(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     tools: tuple[ToolSpec, ...] = ()
     exposures: tuple[Exposure, ...] = ()
     marks: tuple[int, ...] = ()
+    hinted: tuple[str, ...] = ()
+    """The failures for which a hint has been given."""
+    doubted: tuple[str, ...] = ()
+    """The tools whose last call proves nothing: its turn broke off, or the host has failed the run since."""
     evaluation: Evaluation | None = None
     """The last verdict, which did not pass."""
     count: int = 0

@@ -214,6 +214,11 @@ def stated(passed: bool, check: str = "host") -> Verifier:
     return _Stated(check, UNVERSIONED, passed)
 
 
+def refuted_by(verifier: AnyVerifier | None) -> str | None:
+    """Name the check, if the host has stated that the run failed."""
+    return verifier.id if isinstance(verifier, _Stated) and not verifier.passed else None
+
+
 def all_of(*verifiers: AnyVerifier) -> Verifier:
     """Require every verifier to pass. If one has no verdict, there is none."""
     combined = _AllOf(verifiers)

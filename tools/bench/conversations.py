@@ -1,0 +1,53 @@
+"""Keyed turns, late verdicts and hints."""
+
+from agentexperience.core import Memory, ScopedMemory, Settings, Timeouts
+from tools.bench import corpus
+from tools.bench.harness import IDENTITY, Bench, Filled, header
+
+_PATIENT = Settings(timeouts=Timeouts(join=60, hint=60))
+_TURNS = 5
+_LOG = " ".join(f"step {n} wrote part-{n * 7919:x}.bin" for n in range(700))
+
+
+async def run(bench: Bench) -> None:
+    header()
+    async for where in bench.filled():
+        async with Memory(where.url, settings=_PATIENT) as memory:
+            await _measure(bench, where, memory.acting_as(IDENTITY))
+
+
+async def _measure(bench: Bench, where: Filled, mine: ScopedMemory) -> None:
+    requests = corpus.queries()
+
+    async def turn(key: str, task: str, result: str = "ok") -> None:
+        async with mine.run("task", task=task, key=key, recall=False) as run:
+            run.record_call("unlock", {"force": True}, error="exit 75")
+            run.record_call("unlock", {"force": False}, result=result)
+        if run.finalization is None or run.finalization.outcome != "Open":
+            raise RuntimeError(f"a turn was not stored: {run.finalization}")
+
+    async def settle(number: int) -> None:
+        if (settled := await mine.settle(f"plain-{number}", passed=True)).outcome != "Validated":
+            raise RuntimeError(f"a run was not settled: {settled}")
+
+    async def hint(_: int) -> None:
+        run = mine.run("task", task="")
+        run.record_call("unlock", {"force": True}, error="exit 75")
+        if not await run.hint():
+            raise RuntimeError("a known failure got no hint")
+
+    repeat = max(bench.repeat // 25, 1) * 5
+    await bench.time(
+        "keyed turn of two calls",
+        where,
+        lambda n: turn(f"plain-{n // _TURNS}", requests[n % len(requests)]),
+        repeat * _TURNS,
+    )
+    await bench.time(f"settle {_TURNS} turns", where, settle, min(repeat, (repeat * _TURNS + 20) // 6))
+    await bench.time(
+        f"keyed turn with a secret and {len(_LOG) // 1000} KB of output",
+        where,
+        lambda n: turn(f"secret-{n // _TURNS}", "log in with password=hunter22", _LOG),
+        repeat,
+    )
+    await bench.time("hint", where, hint)
