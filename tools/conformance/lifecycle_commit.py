@@ -10,8 +10,8 @@ from msgspec.structs import asdict
 
 from agentexperience.core import CONTRACT, Authorization, Identity, Memory, Scope, UsageError
 from agentexperience.core.flows.lifecycle import Lifecycle
-from agentexperience.core.governance.reuse import reuse_ids
 from agentexperience.core.record.codec import record_from_json, record_to_json, to_builtins
+from agentexperience.core.record.ids import reuse_ids
 from agentexperience.core.record.ledger import Logged, Problem, Transition
 from agentexperience.core.record.time import Instant
 from agentexperience.core.testing import ScriptedClock

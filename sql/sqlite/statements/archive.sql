@@ -29,3 +29,21 @@ SELECT experience_id AS belongs_to, experience_id, last_injected_at, injection_c
 SELECT key, version, run_id, task_id, subject, deadline_at, state
   FROM keyed_runs
  WHERE :last AND scope = (SELECT scope FROM scopes WHERE fields = :fields);
+
+-- name: history_7_reuse_feedback(ids, last, fields)
+-- A submission comes with each of its exposures. Those of records outside the scope go with its last batch.
+SELECT experience_id AS belongs_to, feedback_id, run_id, run_outcome, claimed_benefit, benefit,
+       attribution_source, reviewer_identity, assessment_id, evaluator_id, verification_round_id, rationale,
+       '{' || trim(evidence_ids, '[]') || '}' AS evidence_ids, attributed_at, measure_kind, measure_value,
+       trial_label, observed_at, recorded_at
+  FROM reuse_feedback AS feedback JOIN reuse_feedback_exposures AS exposure USING (feedback_id)
+ WHERE scope = (SELECT scope FROM scopes WHERE fields = :fields)
+   AND (experience_id IN (SELECT value FROM json_each(:ids)) OR :last AND NOT EXISTS (
+        SELECT 1 FROM records WHERE experience_id = exposure.experience_id AND scope = feedback.scope));
+
+-- name: history_8_reuse_feedback_exposures(ids, last, fields)
+SELECT experience_id AS belongs_to, exposure.*
+  FROM reuse_feedback AS feedback JOIN reuse_feedback_exposures AS exposure USING (feedback_id)
+ WHERE scope = (SELECT scope FROM scopes WHERE fields = :fields)
+   AND (experience_id IN (SELECT value FROM json_each(:ids)) OR :last AND NOT EXISTS (
+        SELECT 1 FROM records WHERE experience_id = exposure.experience_id AND scope = feedback.scope));

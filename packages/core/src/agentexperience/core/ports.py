@@ -12,6 +12,7 @@ import msgspec
 
 from agentexperience.core.callbacks import MaybeAwaitable
 from agentexperience.core.identity import Authorization, Scope
+from agentexperience.core.record.feedback import Filing, Submission
 from agentexperience.core.record.index import (
     CandidateQuery,
     ContractSearch,
@@ -23,7 +24,7 @@ from agentexperience.core.record.index import (
     Postings,
 )
 from agentexperience.core.record.ledger import Commit, Facts, Kin, Logged, Rules, Standing, Transition
-from agentexperience.core.record.listed import Listed
+from agentexperience.core.record.listed import Listed, Position
 from agentexperience.core.record.open_runs import KeyedRun
 from agentexperience.core.record.runs import CapturedRun, Evaluation
 from agentexperience.core.record.time import Instant
@@ -61,9 +62,16 @@ class Records(Protocol):
         """Leave out a record that is missing or in another scope."""
 
     async def page(
-        self, access: Access, *, statuses: Collection[Status], limit: int, only: UUID | None = None
+        self,
+        access: Access,
+        *,
+        statuses: Collection[Status],
+        limit: int,
+        task_id: str | None = None,
+        after: Position | None = None,
+        only: UUID | None = None,
     ) -> tuple[list[Listed], bool]:
-        """Return the newest records, and whether injections are tracked."""
+        """Return the next records, fewer than `limit` only at the end, and whether injections are tracked."""
 
 
 class Search(Protocol):
@@ -132,9 +140,19 @@ class Ledger(Protocol):
         """List in ID order the eligible records of this one's lesson."""
 
 
+class FeedbackLedger(Protocol):
+    async def file(self, access: Access, submission: Submission, now: Instant) -> Filing:
+        """Write a submission with its exposures, unless any scope has one with its ID."""
+
+    async def read(self, access: Access, id: UUID) -> Submission | None: ...
+
+
 class Store(Records, Search, Injections, KeyedRuns, Protocol):
     @property
     def ledger(self) -> Ledger: ...
+
+    @property
+    def feedback(self) -> FeedbackLedger: ...
 
     async def migrate(self, **options: Any) -> list[str]:
         """Bring the schema up to date, and name the scripts that this applied."""

@@ -11,6 +11,7 @@ from agentexperience.core.capture.prepare import PreparePolicy
 from agentexperience.core.capture.sanitize import SanitizationPolicy
 from agentexperience.core.capture.turns import KeyedPolicy
 from agentexperience.core.errors import UsageError
+from agentexperience.core.governance.reuse import ReusePolicy
 from agentexperience.core.recall.failures import HintPolicy
 from agentexperience.core.recall.ranking import RankingPolicy
 from agentexperience.core.recall.selection import SelectionPolicy
@@ -40,6 +41,8 @@ class Timeouts(msgspec.Struct, frozen=True, kw_only=True):
     """For a host's reflector. Keep it below `finalize`, so that a slow one costs only its lesson."""
     model_reflect: float = 30.0
     """For a model to write a lesson, in the background."""
+    reuse: float = 10.0
+    """For applying a stored run's verdict to the lessons that it was given, in the background."""
     resolve: float = 5.0
     background: float = 5.0
 
@@ -65,6 +68,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     hints: HintPolicy = HintPolicy()
     thread: ThreadPolicy = ThreadPolicy()
     keyed: KeyedPolicy = KeyedPolicy()
+    reuse: ReusePolicy = ReusePolicy()
     timeouts: Timeouts = Timeouts()
 
 

@@ -15,12 +15,13 @@ from agentexperience.core.record.index import (
     Noted,
     Postings,
 )
-from agentexperience.core.record.listed import Listed
+from agentexperience.core.record.listed import Listed, Position
 from agentexperience.core.record.open_runs import KeyedRun
 from agentexperience.core.record.time import Instant
 from agentexperience.core.record.values import Record, Status
 from agentexperience.postgres import doctor, keyed_runs, migrations, records, restore, search
 from agentexperience.postgres.database import Database
+from agentexperience.postgres.feedback import PostgresFeedback
 from agentexperience.postgres.ledger import PostgresLedger
 from agentexperience.postgres.session import Sessions
 
@@ -34,6 +35,7 @@ class PostgresStore:
     def __init__(self, target: Any, *, create: bool = False, **options: Any) -> None:
         self.database = Database(target, **options)
         self.sessions = Sessions(self.database)
+        self.feedback = PostgresFeedback(self.sessions)
         self.ledger = PostgresLedger(self.sessions)
 
     async def migrate(self, **options: Any) -> list[str]:
@@ -63,9 +65,16 @@ class PostgresStore:
         return await self.sessions.run(access, records.get, ids)
 
     async def page(
-        self, access: Access, *, statuses: Collection[Status], limit: int, only: UUID | None = None
+        self,
+        access: Access,
+        *,
+        statuses: Collection[Status],
+        limit: int,
+        task_id: str | None = None,
+        after: Position | None = None,
+        only: UUID | None = None,
     ) -> tuple[list[Listed], bool]:
-        return await self.sessions.run(access, records.page, statuses, limit, only)
+        return await self.sessions.run(access, records.page, statuses, limit, task_id, after, only)
 
     async def postings(self, access: Access, terms: Sequence[str]) -> Postings | None:
         return await self.sessions.run(access, search.postings, terms)

@@ -18,12 +18,13 @@ from agentexperience.core.record.index import (
     Noted,
     Postings,
 )
-from agentexperience.core.record.listed import Listed
+from agentexperience.core.record.listed import Listed, Position
 from agentexperience.core.record.open_runs import KeyedRun
 from agentexperience.core.record.time import Instant
 from agentexperience.core.record.values import Record, Status
 from agentexperience.sqlite import archive, keyed_runs, postings, records
 from agentexperience.sqlite.database import Database
+from agentexperience.sqlite.feedback import SqliteFeedback
 from agentexperience.sqlite.ledger import SqliteLedger
 
 
@@ -33,6 +34,7 @@ class SqliteStore:
     def __init__(self, path: str | os.PathLike[str], *, create: bool = True) -> None:
         plain = re.sub(r"(?i)^sqlite:///?", "", os.fspath(path))
         self.database = Database(plain or ":memory:", create=create)
+        self.feedback = SqliteFeedback(self.database)
         self.ledger = SqliteLedger(self.database)
 
     async def migrate(self, **options: Any) -> list[str]:
@@ -59,11 +61,18 @@ class SqliteStore:
         return {row.record.id: Noted(row.record, row.note) for row in rows}
 
     async def page(
-        self, access: Access, *, statuses: Collection[Status], limit: int, only: UUID | None = None
+        self,
+        access: Access,
+        *,
+        statuses: Collection[Status],
+        limit: int,
+        task_id: str | None = None,
+        after: Position | None = None,
+        only: UUID | None = None,
     ) -> tuple[list[Listed], bool]:
         if only is not None:
-            return await self.database.read(records.get, access.scope, [only]), True
-        return await self.database.read(records.newest, access.scope, statuses, limit), True
+            return await self.database.read(records.tallied, access.scope, [only]), True
+        return await self.database.read(records.newest, access.scope, statuses, limit, task_id, after), True
 
     async def postings(self, access: Access, terms: Sequence[str]) -> Postings:
         return await self.database.read(postings.read, access.scope, terms)

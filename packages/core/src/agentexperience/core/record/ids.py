@@ -9,6 +9,7 @@ from agentexperience.core.errors import UsageError
 from agentexperience.core.identity import Scope
 
 _NAMESPACE = bytes.fromhex("0b6a8a3f1c2d4f5e9a703d1c9f2b8e41")
+_FEEDBACK = bytes.fromhex("3f5a1d628c044b91a7e36d2f0b48c915")
 _FREE_BITS = ~(0xF << 76 | 0b11 << 62)
 _UNKNOWN = SafeUUID.unknown
 
@@ -58,6 +59,24 @@ def initial_event_id(run_id: UUID, scope: Scope | Iterable[str | None]) -> UUID:
 def reflection_id(run_id: UUID) -> UUID:
     """Derive the ID of a run's reflection."""
     return uuid8(_NAMESPACE + run_id.bytes + b"\x03")
+
+
+def reuse_ids(run_id: UUID, scope: Scope, experience_id: UUID, *, supporting: bool) -> tuple[UUID, UUID]:
+    """Derive the IDs of the evidence that a run gives about a record it was shown, and of its event."""
+    run = _NAMESPACE + run_id.bytes
+    subject = scope_bytes(scope) + experience_id.bytes + bytes([not supporting])
+    return uuid8(run + b"\x04" + subject), uuid8(run + b"\x05" + subject)
+
+
+def feedback_ids(feedback_id: UUID, experience_id: UUID) -> tuple[UUID, UUID]:
+    """Derive the IDs of the evidence that feedback gives about a record, and of its event."""
+    subject = _FEEDBACK + feedback_id.bytes + experience_id.bytes
+    return uuid8(subject + b"\x01"), uuid8(subject + b"\x02")
+
+
+def rating_id(run_id: UUID, scope: Scope, principal: str) -> UUID:
+    """Derive the ID of one principal's rating of a run."""
+    return uuid8(_FEEDBACK + run_id.bytes + b"rating" + scope_bytes((*scope.fields, principal)))
 
 
 def as_id(value: UUID | str) -> UUID:

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from typing import Self
 
-from agentexperience.core.errors import FormatError
+from agentexperience.core.errors import FormatError, UsageError
 
 TICKS_PER_SECOND = 10_000_000
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -89,6 +89,15 @@ class Instant(int):
     def __repr__(self) -> str:
         in_range = _FIRST_SECOND <= self // TICKS_PER_SECOND <= _LAST_SECOND
         return f"Instant.parse('{self}')" if in_range else f"Instant({int(self)})"
+
+
+def as_instant(moment: datetime | Instant) -> Instant:
+    """Take an instant as a host gives it."""
+    if isinstance(moment, Instant):
+        return moment
+    if not isinstance(moment, datetime) or moment.utcoffset() is None:
+        raise UsageError("an instant must be a datetime with a time zone")
+    return Instant.of(moment)
 
 
 class Duration(int):
