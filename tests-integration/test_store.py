@@ -141,4 +141,4 @@ async def test_the_listing_is_newest_first_and_says_why_a_record_is_ineligible(m
     assert [(item.id, item.ineligibility) for item in page.items] == [(ids[2], None), (ids[1], "Status")]
     assert page.has_more
     assert [item.id for item in (await mine.lessons(statuses=["Quarantined"])).items] == [ids[1]]
-    assert (await mine.lesson(ids[0])).block.count("--- RECORD") == 1
+    assert (await mine.describe(ids[0])).lesson.block.count("--- RECORD") == 1

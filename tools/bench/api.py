@@ -2,7 +2,7 @@
 
 import sys
 
-from agentexperience.core import Memory, ScopedMemory
+from agentexperience.core import CommitOutcome, Memory, ScopedMemory
 from tools.bench import corpus, loading, vectors
 from tools.bench.harness import IDENTITY, PATIENT, Bench, Filled, header, learn, recall
 
@@ -30,3 +30,19 @@ async def _measure(bench: Bench, where: Filled, mine: ScopedMemory, how: str) ->
     await bench.time(f"learn a five-call run{how}", where, lambda n: learn(mine, short[-1 - n % 500]))
     if not how:
         await bench.time("list 50 lessons", where, lambda _: mine.lessons(), repeat=30)
+        await _govern(bench, where, mine)
+
+
+async def _govern(bench: Bench, where: Filled, mine: ScopedMemory) -> None:
+    # Revoking runs learned here leaves the corpus whole for the rows that follow.
+    for text in corpus.queries()[:40]:
+        await learn(mine, text)
+    ids = [each.id for each in (await mine.lessons(limit=40)).items]
+
+    async def revoke(n: int) -> None:
+        result = await mine.lifecycle.revoke(ids[n], reason="measured", copies=False)
+        if result.outcome is not CommitOutcome.COMMITTED:
+            raise RuntimeError(f"a record was not revoked: {result.outcome}")
+
+    await bench.time("revoke one record", where, revoke, repeat=30)
+    await bench.time("read a history", where, lambda n: mine.lifecycle.history(ids[n]), repeat=30)

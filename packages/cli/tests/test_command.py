@@ -105,7 +105,7 @@ def test_a_call_with_no_result_is_stored_as_failed():
     entry = logged()
     entry["messages"].pop()
     run("import", entries=[entry])
-    record = json.loads(run("show", listed("lessons")[0]["id"], "--json").stdout)
+    record = json.loads(run("show", listed("lessons")[0]["id"], "--json").stdout)["record"]
 
     assert [call["error"] is not None for call in record["payload"]["attempts"][0]["toolCalls"]] == [
         True,
@@ -181,6 +181,54 @@ def test_stored_text_cannot_control_the_terminal():
             assert "[red]a" in output
             assert output.replace("\n", "").isprintable()
             assert "\nzz" not in output
+
+
+@pytest.mark.parametrize("form", [[], ["--json"]])
+@pytest.mark.parametrize("name", ["revoke", "supersede", "reinforce", "contest", "mark-stale"])
+def test_a_change_is_on_record_once_and_its_reason_never_controls_the_terminal(name, form):
+    hostile = "why\x1b[2J\x07\x9b\u202e\r\nzz"
+    scope = ["--scope", "a/b/c", "--team", hostile]
+    run("import", "--task-id", "kind", *scope, entries=[logged(kind=hostile), logged("Other", kind="k")])
+    (id,) = (each["id"] for each in listed("lessons", "--task", hostile, *scope))
+    other = [each["id"] for each in listed("lessons", "--task", "k", *scope) if name == "supersede"]
+    change = [name, id, *other, "--reason", hostile]
+    commands = [change, change, ["history", id], ["show", id], ["lessons", "--all"], ["history", "1" * 32]]
+
+    results = [run(*command, *form, *scope, color=True) for command in commands]
+
+    assert [result.exit_code for result in results] == [0, 1, 0, 0, 0, 1]
+    assert "is unchanged" in results[1].stderr
+    assert all("why\\u001b" in result.stdout for result in results[2:5])
+    for result in results:
+        assert result.output.replace("\n", "").isprintable()
+        assert "\nzz" not in result.output
+
+
+def test_revoke_says_what_it_took_and_what_it_left():
+    run("import", entries=[logged(REQUEST + "!" * n) for n in range(3)])
+    id = listed("lessons")[0]["id"]
+    run("import", entries=[logged("Free the payroll ledger")])
+    revoke = ("revoke", id, "--reason", "wrong")
+
+    assert run(*revoke, "--only").stdout.endswith("is now Revoked. Any copies can still be recalled.\n")
+    assert "2 copies. 1 other record with the same steps" in run(*revoke).stdout
+    assert "Revoked with it: 1 other record." in run(*revoke, "--same-steps").stdout
+    assert listed("lessons", "--eligible") == []
+    assert "no: status Revoked is never retrieved" in run("show", id).stdout
+    assert "--reason must be text that is not blank" in run("contest", id, "--reason", " ").stderr
+
+
+def test_lessons_pages_past_any_number_of_ineligible_records():
+    run("import", entries=[logged(f"Old {n}") for n in range(3)])
+    run("import", entries=[logged(f"New {n}", verified=False) for n in range(510)])
+
+    first = json.loads(run("lessons", "--eligible", "--limit", "2", "--json").stdout)
+    lines = run("lessons", "--all").stdout.splitlines()
+
+    assert (len(first["items"]), len(listed("lessons", "--eligible", "--after", first["next"]))) == (2, 1)
+    assert len(lines) == len(set(lines)) == 514
+    assert len(run("lessons", "--all", "--json").stdout.splitlines()) == 513
+    assert "cursor" in run("lessons", "--after", "f" * 48).stderr
 
 
 def test_explain_shows_the_terms_of_each_score():

@@ -28,6 +28,8 @@ CREATE TABLE records (
     metadata TEXT NOT NULL
 );
 CREATE INDEX records_by_age ON records (scope, created_at DESC, experience_id);
+CREATE INDEX records_by_status ON records (scope, status, created_at DESC, experience_id);
+CREATE INDEX records_by_task ON records (scope, task_id, status, created_at DESC, experience_id);
 
 CREATE TABLE payloads (
     record INTEGER PRIMARY KEY REFERENCES records,

@@ -45,13 +45,38 @@ SELECT experience_id, source_run_id, task_id, status, reuse_confidence, supporti
   LEFT JOIN injections USING (record)
  WHERE scope = (SELECT scope FROM scopes WHERE fields = :fields);
 
--- name: newest_ids(fields, statuses, most)
-SELECT experience_id
-  FROM records
- WHERE scope = (SELECT scope FROM scopes WHERE fields = :fields)
-   AND status IN (SELECT value FROM json_each(:statuses))
- ORDER BY created_at DESC, experience_id
- LIMIT :most;
+-- name: listing_ids(fields, status, at, id, most)
+-- The rest of one instant, then what is older: each is one range of the index.
+SELECT * FROM (
+    SELECT -created_at, experience_id FROM records INDEXED BY records_by_status
+     WHERE scope = (SELECT scope FROM scopes WHERE fields = :fields) AND status = :status
+       AND created_at = :at AND experience_id > :id
+     ORDER BY experience_id LIMIT :most)
+UNION ALL
+SELECT * FROM (
+    SELECT -created_at, experience_id FROM records INDEXED BY records_by_status
+     WHERE scope = (SELECT scope FROM scopes WHERE fields = :fields) AND status = :status
+       AND created_at < :at
+     ORDER BY created_at DESC, experience_id LIMIT :most);
+
+-- name: listing_ids_of_task(fields, task_id, status, at, id, most)
+SELECT * FROM (
+    SELECT -created_at, experience_id FROM records INDEXED BY records_by_task
+     WHERE scope = (SELECT scope FROM scopes WHERE fields = :fields) AND task_id = :task_id AND status = :status
+       AND created_at = :at AND experience_id > :id
+     ORDER BY experience_id LIMIT :most)
+UNION ALL
+SELECT * FROM (
+    SELECT -created_at, experience_id FROM records INDEXED BY records_by_task
+     WHERE scope = (SELECT scope FROM scopes WHERE fields = :fields) AND task_id = :task_id AND status = :status
+       AND created_at < :at
+     ORDER BY created_at DESC, experience_id LIMIT :most);
+
+-- name: listing_run_counts(ids)
+SELECT experience_id, verified, failed
+  FROM json_each(:ids) AS wanted
+ CROSS JOIN records ON experience_id = wanted.value
+ CROSS JOIN lessons USING (scope, lesson);
 
 -- name: count_injection(ids, fields, at)!
 INSERT INTO injections (record, last_injected_at, injection_count)

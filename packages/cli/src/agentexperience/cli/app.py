@@ -12,17 +12,23 @@ from agentexperience.cli.options import shared_options
 from agentexperience.cli.terminal import one_line
 
 COMMANDS = {
+    "contest": ("lifecycle:contest", "Withdraw a lesson as disputed."),
     "copy": ("copy:command", "Copy a SQLite file's records to PostgreSQL."),
     "doctor": ("doctor:command", "Check the database, and say how to fix each problem."),
+    "history": ("history:command", "List every change to a record, oldest first."),
     "import": ("import_runs:command", "Learn from logged runs."),
     "lessons": ("lessons:command", "List the stored lessons, newest first."),
+    "mark-stale": ("lifecycle:mark_stale", "Withdraw a lesson as out of date."),
     "migrate": ("migrate:command", "Create the schema, or bring it up to date."),
     "recall": ("recall:command", "Print the block that an agent would get for a request."),
+    "reinforce": ("lifecycle:reinforce", "Vouch for a lesson, which then ranks higher."),
     "reindex": ("reindex:command", "Embed the records that have no current vector."),
+    "revoke": ("lifecycle:revoke", "Withdraw a lesson and its copies for good."),
     "runs": ("keyed:runs", "List the keyed runs that wait for a verdict."),
     "settle": ("keyed:settle", "Give a keyed run its verdict."),
+    "supersede": ("lifecycle:supersede", "Withdraw a lesson in favour of another."),
     "sweep": ("sweep:command", "Finalize the keyed runs that are past their deadline."),
-    "show": ("show:command", "Print one record and its lesson."),
+    "show": ("show:command", "Print one record with its lesson, evidence and history."),
 }
 """Each subcommand's `module:attribute` under `commands`, and its line in the help."""
 

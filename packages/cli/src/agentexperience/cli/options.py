@@ -65,6 +65,11 @@ def json_option(command: _F) -> _F:
     return click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")(command)
 
 
+def id_argument(command: _F) -> _F:
+    """Add a record's ID, passed as `id`."""
+    return click.argument("id", type=click.UUID)(command)
+
+
 def shared(name: str) -> Any:
     """Return a shared option's value in the running command."""
     return click.get_current_context().meta[_KEY][name]

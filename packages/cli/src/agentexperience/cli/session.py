@@ -4,6 +4,7 @@ import asyncio
 import getpass
 from collections.abc import Awaitable, Callable, Iterable
 from typing import TypeVar
+from uuid import UUID
 
 import click
 from msgspec.structs import asdict, replace
@@ -57,6 +58,10 @@ def scope_name() -> str:
     if narrowed:
         name += f" ({', '.join(narrowed)})"
     return name if shared("scope") else f"{name} (the default; choose another with --scope)"
+
+
+def no_record(id: UUID) -> click.ClickException:
+    return click.ClickException(f"no record {id} in {scope_name()}")
 
 
 def warn(event: Event) -> None:

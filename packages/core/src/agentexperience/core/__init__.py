@@ -20,7 +20,15 @@ from agentexperience.core.events import Event
 from agentexperience.core.flows.finalize import Finalization, FinalizeOutcome
 from agentexperience.core.flows.index import IndexOutcome, Rebuilt
 from agentexperience.core.flows.keyed import OpenRun
+from agentexperience.core.flows.lifecycle import Revocation
 from agentexperience.core.flows.retrieve import Recalled, RecallOutcome
+from agentexperience.core.governance.description import Description
+from agentexperience.core.governance.lifecycle import (
+    HistoryOutcome,
+    HistoryPage,
+    Supersession,
+    SupersessionOutcome,
+)
 from agentexperience.core.identity import Authorization, Identity, Scope
 from agentexperience.core.importer import BadEntry, ImportReport, import_runs
 from agentexperience.core.memory import Memory
@@ -28,6 +36,7 @@ from agentexperience.core.ports import Deny, Embedder
 from agentexperience.core.recall.failures import HintPolicy
 from agentexperience.core.recall.ranking import Decay, RankingPolicy, Weights
 from agentexperience.core.recall.selection import SelectionPolicy
+from agentexperience.core.record.ledger import Commit, CommitOutcome, Logged
 from agentexperience.core.record.runs import Ending, FinishedRun
 from agentexperience.core.record.tools import ToolSpec
 from agentexperience.core.record.values import CheckResult, Record, Reflection, Status
@@ -52,9 +61,12 @@ __all__ = [
     "BlockPolicy",
     "CatchAll",
     "CheckResult",
+    "Commit",
+    "CommitOutcome",
     "CopyReport",
     "Decay",
     "Deny",
+    "Description",
     "EligibilityPolicy",
     "Embedder",
     "Ending",
@@ -65,12 +77,15 @@ __all__ = [
     "FinishedRun",
     "FormatError",
     "HintPolicy",
+    "HistoryOutcome",
+    "HistoryPage",
     "Identity",
     "ImportReport",
     "IndexOutcome",
     "KeyedPolicy",
     "LessonPage",
     "LessonView",
+    "Logged",
     "Memory",
     "MissingPackageError",
     "OpenRun",
@@ -81,6 +96,7 @@ __all__ = [
     "Record",
     "Reflection",
     "RequiredCheck",
+    "Revocation",
     "Round",
     "Run",
     "Scope",
@@ -89,6 +105,8 @@ __all__ = [
     "Settings",
     "Status",
     "StoreError",
+    "Supersession",
+    "SupersessionOutcome",
     "ThreadPolicy",
     "Timeouts",
     "ToolSpec",

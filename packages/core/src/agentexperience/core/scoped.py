@@ -5,7 +5,7 @@ from uuid import UUID
 
 from agentexperience.core.block import listing
 from agentexperience.core.block.frame import without_blocks
-from agentexperience.core.block.listing import LessonPage, LessonView, ListOutcome
+from agentexperience.core.block.listing import LessonPage, ListOutcome
 from agentexperience.core.capture.environment import attributes
 from agentexperience.core.capture.prepare import Recorder, prepare_request
 from agentexperience.core.errors import UsageError
@@ -18,6 +18,7 @@ from agentexperience.core.flows.keyed import Keyed, OpenRun, require_key
 from agentexperience.core.flows.lifecycle import Lifecycle
 from agentexperience.core.flows.retrieve import Recalled, RecallOutcome, Request, retrieve
 from agentexperience.core.flows.runtime import Runtime
+from agentexperience.core.governance.description import EVENTS_SHOWN, Description
 from agentexperience.core.identity import Authorization, Identity, require_name
 from agentexperience.core.ports import Access
 from agentexperience.core.record.ids import as_id, new_id
@@ -181,24 +182,28 @@ class ScopedMemory:
         return noted.record if noted else None
 
     async def lessons(
-        self, *, limit: int = 50, statuses: Iterable[str] | None = None, include_ineligible: bool = True
+        self,
+        *,
+        limit: int = 50,
+        statuses: Iterable[str] | None = None,
+        task_id: str | None = None,
+        include_ineligible: bool = True,
+        after: str | None = None,
     ) -> LessonPage:
-        """List the scope's records, newest first, each with the text that an agent would get."""
-        return await self._page(limit, listing.wanted_statuses(statuses), include_ineligible)
+        """List the scope's records, newest first, each with the text that an agent would get.
 
-    async def lesson(self, id: UUID | str) -> LessonView | None:
-        """Describe one record as `lessons` does."""
-        page = await self._page(1, tuple(Status), True, as_id(id))
-        return page.items[0] if page.items else None
-
-    async def _page(
-        self, limit: int, statuses: tuple[Status, ...], include_ineligible: bool, only: UUID | None = None
-    ) -> LessonPage:
+        For the next page, pass this one's `next` as `after`, until it is None.
+        """
         runtime = self._runtime
+        wanted, start = listing.wanted_statuses(statuses), listing.position(after)
         probe = listing.probe(limit, include_ineligible)
+        if task_id is not None:
+            require_name("the task ID", task_id)
         if not self._access.permitted:
             return LessonPage(outcome=ListOutcome.DENIED, generated_at=runtime.now())
-        rows, tracked = await runtime.store.page(self._access, statuses=statuses, limit=probe, only=only)
+        rows, tracked = await runtime.store.page(
+            self._access, statuses=wanted, limit=probe, task_id=task_id, after=start
+        )
         return listing.page(
             rows,
             scope=self._access.scope,
@@ -208,6 +213,28 @@ class ScopedMemory:
             now=runtime.now(),
             block=runtime.settings.block,
             eligibility=runtime.settings.eligibility,
+        )
+
+    async def describe(self, id: UUID | str) -> Description | None:
+        """Return a record with its lesson, evidence and history, or None if it is missing or out of reach."""
+        key, runtime, settings = as_id(id), self._runtime, self.settings
+        if not self._access.permitted:
+            return None
+        rows, tracked = await runtime.store.page(self._access, statuses=tuple(Status), limit=1, only=key)
+        if not rows:
+            return None
+        [row] = rows
+        revision = row.record.revision
+        history = await self.lifecycle.history(key, limit=EVENTS_SHOWN, after=max(revision - EVENTS_SHOWN, 0))
+        return Description(
+            record=row.record,
+            lesson=listing.view(
+                row, now=runtime.now(), block=settings.block, eligibility=settings.eligibility
+            ),
+            verified_runs=row.verified_runs,
+            failed_runs=row.failed_runs,
+            injections_tracked=tracked,
+            history=tuple(event for event in history.events if event.applied_revision <= revision),
         )
 
     def _request(

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from agentexperience.core.errors import FormatError
 from agentexperience.core.record.codec import encode_payload, record_from_row, to_json
 from agentexperience.core.record.index import Entry, Injection, Noted, note_from
-from agentexperience.core.record.listed import Listed
+from agentexperience.core.record.listed import Listed, Position
 from agentexperience.core.record.time import Instant
 from agentexperience.core.record.values import LifecycleEvent, Record, Status
 from agentexperience.postgres.session import Session
@@ -49,17 +49,31 @@ async def get(session: Session, ids: Sequence[UUID]) -> dict[UUID, Noted]:
 
 
 async def page(
-    session: Session, statuses: Collection[Status], limit: int, only: UUID | None
+    session: Session,
+    statuses: Collection[Status],
+    limit: int,
+    task_id: str | None,
+    after: Position | None,
+    only: UUID | None,
 ) -> tuple[list[Listed], bool]:
-    if only is None:
-        rows = await session.fetch("list_records", list(statuses), limit)
-    else:
-        rows = await session.fetch("list_record", only)
-    listed = []
+    if only is not None:
+        return list(_listed(session, await session.fetch("list_record", only))), session.catalog.tracked
+    statement, *task = ("list_records",) if task_id is None else ("list_records_of_task", task_id)
+    listed: list[Listed] = []
+    while wanted := limit - len(listed):  # A second turn makes up for rows that could not be read.
+        start = (after.created_at.to_datetime(), after.id) if after else (None, UUID(int=0))
+        rows = await session.fetch(statement, list(statuses), wanted, *start, *task)
+        listed += _listed(session, rows)
+        if len(rows) < wanted:
+            break
+        after = Position(Instant(rows[-1][8]), rows[-1][0])
+    return listed, session.catalog.tracked
+
+
+def _listed(session: Session, rows: Sequence[Any]) -> Iterator[Listed]:
     for record, row in readable(session, rows):
         at, count = row[12] or (None, 0)
-        listed.append(Listed(record, note_from(row[11]), at and Instant(at), count))
-    return listed, session.catalog.tracked
+        yield Listed(record, note_from(row[11]), at and Instant(at), count, *(row[13] or ()))
 
 
 async def count_injection(session: Session, injection: Injection) -> bool:

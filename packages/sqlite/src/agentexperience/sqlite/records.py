@@ -4,11 +4,13 @@ from collections.abc import Collection, Sequence
 from sqlite3 import Connection
 from uuid import UUID
 
+from msgspec.structs import replace
+
 from agentexperience.core.identity import Scope
 from agentexperience.core.ports import Access
 from agentexperience.core.record.codec import encode_payload, to_json
 from agentexperience.core.record.index import Entry, Injection
-from agentexperience.core.record.listed import Listed
+from agentexperience.core.record.listed import Listed, Position
 from agentexperience.core.record.time import Instant
 from agentexperience.core.record.values import ELIGIBLE, Status, Verification
 from agentexperience.sqlite import postings
@@ -41,9 +43,25 @@ def get(connection: Connection, scope: Scope, ids: Sequence[UUID | str]) -> list
     return [listed(row, scope) for row in sql.get_records(connection, ids=json(ids), fields=fields(scope))]
 
 
-def newest(connection: Connection, scope: Scope, statuses: Collection[Status], limit: int) -> list[Listed]:
-    rows = sql.newest_ids(connection, fields=fields(scope), statuses=json(statuses), most=limit)
-    return get(connection, scope, [id for (id,) in rows])
+def tallied(connection: Connection, scope: Scope, ids: Sequence[UUID]) -> list[Listed]:
+    counts = {id: runs for id, *runs in sql.listing_run_counts(connection, ids=json(ids))}
+    rows = ((row, counts.get(str(row.record.id), (0, 0))) for row in get(connection, scope, ids))
+    return [replace(row, verified_runs=verified, failed_runs=failed) for row, (verified, failed) in rows]
+
+
+def newest(
+    connection: Connection,
+    scope: Scope,
+    statuses: Collection[Status],
+    limit: int,
+    task_id: str | None,
+    after: Position | None,
+) -> list[Listed]:
+    at, id = (after.created_at, str(after.id)) if after else (2**63 - 1, "")
+    read = sql.listing_ids if task_id is None else sql.listing_ids_of_task
+    bounds = {"fields": fields(scope), "task_id": task_id, "at": at, "id": id, "most": limit}
+    rows = sorted(row for status in statuses for row in read(connection, status=status, **bounds))
+    return tallied(connection, scope, [id for _, id in rows[:limit]])
 
 
 def count_injection(connection: Connection, scope: Scope, injection: Injection) -> None:

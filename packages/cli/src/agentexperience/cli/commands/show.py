@@ -4,20 +4,23 @@ from collections.abc import Iterator
 from uuid import UUID
 
 import click
+from msgspec.structs import asdict
 
-from agentexperience.cli.options import json_option, shared, shared_options
-from agentexperience.cli.session import scope_name, with_memory
-from agentexperience.cli.terminal import echo, echo_json, moment, one_line, table
-from agentexperience.core.block.listing import LessonView
+from agentexperience.cli.commands.history import events_table
+from agentexperience.cli.options import id_argument, json_option, shared, shared_options
+from agentexperience.cli.session import no_record, with_memory
+from agentexperience.cli.terminal import counted, echo, echo_json, moment, one_line, table
+from agentexperience.core import Description, Record
 from agentexperience.core.record.codec import record_to_json, to_json
-from agentexperience.core.record.values import Record
-from agentexperience.core.scoped import ScopedMemory
 from agentexperience.core.text import clip, collapse
 
 _LINE = 200
 
 
-def _facts(record: Record, lesson: LessonView) -> str:
+def _facts(found: Description) -> str:
+    record, lesson = found.record, found.lesson
+    last = f", last at {moment(lesson.last_injected_at)}" if lesson.last_injected_at else ""
+    runs = f"{found.verified_runs:,} verified, {found.failed_runs:,} failed, with these steps"
     evidence = f"{record.supporting} supporting, {record.contradictions} contradicting"
     return table(
         [
@@ -27,6 +30,8 @@ def _facts(record: Record, lesson: LessonView) -> str:
             ("Confidence", f"{lesson.confidence:.2f} ({evidence})"),
             ("Checks", ", ".join(f"{check.check_id}: {check.result}" for check in lesson.checks) or "none"),
             ("Eligible", "yes" if lesson.eligible else f"no: {lesson.reason}"),
+            ("Runs", runs if found.verified_runs or found.failed_runs else "none counted"),
+            ("Injected", counted(lesson.injection_count, "time") + last if found.injections_tracked else "?"),
             ("Created", moment(lesson.created_at)),
         ]
     )
@@ -42,25 +47,23 @@ def _run(record: Record) -> Iterator[str]:
 
 
 @click.command("show")
-@click.argument("experience_id", metavar="ID", type=click.UUID)
+@id_argument
 @json_option
 @shared_options
-def command(experience_id: UUID, as_json: bool) -> None:
-    """Print the record ID and its lesson.
+def command(id: UUID, as_json: bool) -> None:
+    """Print the record ID, its lesson, its evidence and its latest history.
 
-    With --detail full, also print its request and calls. --json prints the whole stored record.
+    With --detail full, also print its request and calls. --json includes the whole stored record.
     """
-
-    async def read(mine: ScopedMemory) -> tuple[Record | None, LessonView | None]:
-        return await mine.get(experience_id), await mine.lesson(experience_id)
-
-    record, lesson = with_memory(read)
-    if record is None or lesson is None:
-        raise click.ClickException(f"no record {experience_id} in {scope_name()}")
+    found = with_memory(lambda mine: mine.describe(id))
+    if found is None:
+        raise no_record(id)
     if as_json:
-        echo_json(record_to_json(record))
+        echo_json(asdict(found) | {"record": record_to_json(found.record)})
         return
-    sections = [_facts(record, lesson), lesson.block.rstrip("\n")]
+    sections = [_facts(found), found.lesson.block.rstrip("\n")]
     if shared("detail") == "full":
-        sections.append("\n".join(map(one_line, _run(record))))
+        sections.append("\n".join(map(one_line, _run(found.record))))
+    if found.history:
+        sections.append(f"History\n{events_table(found.history)}")
     echo("\n\n".join(filter(None, sections)))

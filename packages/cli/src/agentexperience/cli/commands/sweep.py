@@ -18,5 +18,5 @@ def command(as_json: bool) -> None:
     else:
         outcomes = ", ".join(f"{count} {outcome}" for outcome, count in counts.items())
         echo(f"Overdue runs in {scope_name()}: {outcomes or 'none'}.")
-    if "Failed" in counts:
+    if "Failed" in counts or "OutcomeUnknown" in counts:
         raise click.ClickException("some runs could not be finalized, and stay open")

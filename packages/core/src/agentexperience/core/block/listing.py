@@ -1,5 +1,6 @@
 """The lessons listing: each record as an agent would see it, or why no agent will."""
 
+import re
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from uuid import UUID
@@ -12,12 +13,15 @@ from agentexperience.core.block.policy import BlockPolicy
 from agentexperience.core.block.ranked import Ranked
 from agentexperience.core.errors import UsageError
 from agentexperience.core.identity import Scope
-from agentexperience.core.record.listed import Listed
+from agentexperience.core.record.listed import Listed, Position
 from agentexperience.core.record.numbers import fixed
 from agentexperience.core.record.time import Instant
 from agentexperience.core.record.values import CheckResult, Status
 
 MAX_LIMIT = 500
+
+_CURSOR = re.compile(r"([0-9a-f]{16})([0-9a-f]{32})")
+_FIRST, _LAST = Instant.parse("0001-01-01T00:00:00Z"), Instant.parse("9999-12-31T23:59:59.9999999Z")
 
 _REASONS = {
     Ineligibility.STATUS: "status {status} is never retrieved",
@@ -68,6 +72,8 @@ class LessonPage(msgspec.Struct, frozen=True, kw_only=True):
     outcome: ListOutcome
     items: tuple[LessonView, ...] = ()
     has_more: bool = False
+    next: str | None = None
+    """Pass it as `after` for the next page. None on the last one; a page before that may be short."""
     generated_at: Instant
     out_of_scope_dropped: int = 0
     """Rows of another scope that the store should not have returned."""
@@ -92,13 +98,27 @@ def wanted_statuses(statuses: Iterable[str] | None) -> tuple[Status, ...]:
     return tuple(status for status in Status if status in names)
 
 
+def position(cursor: str | None) -> Position | None:
+    """Read a page's `next`. None is the start."""
+    if cursor is None:
+        return None
+    found = _CURSOR.fullmatch(cursor.strip().lower()) if isinstance(cursor, str) else None
+    if found is None or (ticks := _FIRST + int(found[1], 16)) > _LAST:
+        raise UsageError("after must be the cursor that an earlier page gave as its next")
+    return Position(Instant(ticks), UUID(found[2]))
+
+
+def _cursor(row: Listed) -> str:
+    return f"{row.record.created_at - _FIRST:016x}{row.record.id.hex}"
+
+
 def view(row: Listed, *, now: Instant, block: BlockPolicy, eligibility: EligibilityPolicy) -> LessonView:
     """Describe one record. One that cannot be rendered is described as such."""
     record = row.record
     why = ineligibility(record, eligibility, now)
-    text, fault = "", None
+    text, fault, runs = "", None, max(row.verified_runs, 1)
     try:
-        text = alone(Ranked(record, row.note), block)
+        text = alone(Ranked(record, row.note, verified_runs=runs, total_runs=runs + row.failed_runs), block)
     except Exception as error:  # One odd record must not hide the others from whoever has to remove it.
         fault = type(error).__name__
         why = why or Ineligibility.UNRENDERABLE
@@ -146,8 +166,8 @@ def page(
     """Make a page from the rows that a store read, newest first and at most `probe` of them."""
     has_more = len(rows) >= probe(limit, include_ineligible)
     items: list[LessonView] = []
-    dropped = 0
-    for row in rows:
+    dropped, last = 0, len(rows) - 1
+    for number, row in enumerate(rows):
         if row.record.scope != scope:
             dropped += 1
             continue
@@ -155,13 +175,14 @@ def page(
         if not (lesson.eligible or include_ineligible):
             continue
         if len(items) == limit:
-            has_more = True
+            has_more, last = True, number - 1
             break
         items.append(lesson)
     return LessonPage(
         outcome=ListOutcome.FOUND,
         items=tuple(items),
         has_more=has_more,
+        next=_cursor(rows[last]) if has_more else None,
         generated_at=now,
         out_of_scope_dropped=dropped,
         injections_tracked=tracked,
