@@ -286,3 +286,12 @@ async def test_the_limit_on_hints_holds_across_turns(open_memory, identity, lear
             hinted.append(bool(await run.hint()))
 
     assert hinted == [True, False, True, True, False]
+
+
+async def test_a_flood_of_secrets_hides_neither_the_first_nor_the_latest(memory, mine, identity):
+    for keys in (["first-one"], [f"key-{n}-z" for n in range(300)], ["latest-one"]):
+        await turn(mine, REQUEST, *[("log_in", {"api_key": key}, None) for key in keys])
+
+    await turn(mine, REQUEST, ("note", {"text": "first-one, latest-one"}, None))
+
+    assert "st-one" not in await state(memory, identity)

@@ -7,8 +7,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from hashlib import blake2b
 
-MOST_MARKS = 64
-
+_MOST = 256
 _SHORTEST, _LONGEST = 5, 4096
 _STARTS = re.compile(r"(?<![A-Za-z0-9])\S|(?<=\\[nrt])\S|[^A-Za-z0-9\s]")
 _ENDS = re.compile(r"(?<=\S)(?:(?<![^\W_])|(?![^\W_]))|\Z")
@@ -20,6 +19,12 @@ def _mark(text: str) -> int:
 
 def marks_of(secrets: Iterable[str]) -> list[int]:
     return sorted(_mark(secret) for secret in secrets if _SHORTEST <= len(secret) <= _LONGEST)
+
+
+def bounded(marks: Iterable[int]) -> tuple[int, ...]:
+    """Keep the first marks and the latest: a flood of secrets pushes out neither a login nor a new token."""
+    distinct = tuple(dict.fromkeys(marks))
+    return distinct if len(distinct) <= _MOST else distinct[: _MOST // 2] + distinct[-_MOST // 2 :]
 
 
 def echoes(text: str, marks: Collection[int]) -> Iterator[str]:

@@ -10,7 +10,7 @@ from agentexperience.core.capture.arguments import Fitter, blank_secrets, survey
 from agentexperience.core.capture.catch_all import CatchAll, aliases, hides_outcome
 from agentexperience.core.capture.classifiers import Classifier, ErrorLabels
 from agentexperience.core.capture.failures import REPORTED, failed_tally, failure
-from agentexperience.core.capture.marks import MOST_MARKS, echoes, marks_of
+from agentexperience.core.capture.marks import bounded, echoes, marks_of
 from agentexperience.core.capture.members import parse_json
 from agentexperience.core.capture.redact import Secrets
 from agentexperience.core.capture.secret_text import may_hold_secret
@@ -134,7 +134,7 @@ class Recorder:
     @property
     def marks(self) -> tuple[int, ...]:
         """What lets another recorder recognize the secrets that this one has seen."""
-        return tuple(self._marks | dict.fromkeys(marks_of(self._secrets.known)))[:MOST_MARKS]
+        return bounded((*self._marks, *marks_of(self._secrets.known)))
 
     def watch_for(self, marks: Iterable[int]) -> None:
         self._marks.update(dict.fromkeys(marks))

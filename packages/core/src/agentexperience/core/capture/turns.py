@@ -6,7 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from agentexperience.core.capture.catch_all import aliases
-from agentexperience.core.capture.marks import MOST_MARKS
+from agentexperience.core.capture.marks import bounded
 from agentexperience.core.capture.trim import keep
 from agentexperience.core.errors import UsageError
 from agentexperience.core.record.codec import to_json
@@ -50,7 +50,7 @@ def joined(earlier: Turns, later: Turns, opening_turns: int) -> Turns:
         result=later.result or earlier.result,
         tools=tuple({tool.name: tool for tool in (*earlier.tools, *later.tools)}.values()),
         exposures=tuple(reversed(exposures.values()))[:_MOST_EXPOSURES],
-        marks=tuple(dict.fromkeys((*earlier.marks, *later.marks)))[:MOST_MARKS],
+        marks=bounded((*earlier.marks, *later.marks)),
         hinted=tuple(dict.fromkeys((*earlier.hinted, *later.hinted))),
         doubted=tuple(sorted(set(earlier.doubted).difference(tools_of(later.calls)).union(later.doubted))),
         count=earlier.count + later.count,
