@@ -14,20 +14,11 @@ from agentexperience.core.record.codec import record_from_json, record_to_json, 
 from agentexperience.core.record.ids import reuse_ids
 from agentexperience.core.record.ledger import Logged, Problem, Transition
 from agentexperience.core.record.time import Instant
+from agentexperience.core.record.update import update_cells
 from agentexperience.core.testing import ScriptedClock
 from tools.conformance._seeding import scope_of, seed
 from tools.conformance._stores import Site, case_folders, on_stores
 from tools.conformance.cases import Case, expect, load
-
-_NUMBERS = ("reuse_confidence", "supporting_validations", "contradictions")
-_EVIDENCE = (
-    "evidence_id kind source run_id verification_round_id reviewer_identity rule_version detail"
-    " assessment_id admission"
-)
-_NO_EVIDENCE = dict.fromkeys(
-    [f"confidence_{name}" for name in _EVIDENCE.split()]
-    + [f"{when}_{name}" for when in ("prior", "new") for name in _NUMBERS]
-)
 
 
 def cases(folder: Path) -> Iterator[Case]:
@@ -170,4 +161,6 @@ def _rows(events: Iterable[Logged], scope: Scope) -> list[dict[str, Any]]:
     rows = [asdict(event) | {f"{name}_id": each for name, each in asdict(scope).items()} for event in events]
     for row in rows:
         row["replacement_experience_id"] = row.pop("replacement_id")
-    return [row | _NO_EVIDENCE for row in rows]
+        for name, cell in update_cells(row.pop("confidence")).items():
+            row[name if name.startswith(("prior_", "new_")) else f"confidence_{name}"] = cell
+    return rows

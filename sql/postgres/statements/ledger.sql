@@ -11,10 +11,16 @@ SELECT r.experience_id
 SELECT status, revision FROM agent_experience.experience_records r
  WHERE @same_scope@ AND (payload_version = 1 OR deleted_at IS NOT NULL) AND experience_id
 
+-- name: event_update!
+confidence_evidence_id, confidence_kind, confidence_source, confidence_run_id,
+confidence_verification_round_id, confidence_reviewer_identity, confidence_rule_version,
+prior_reuse_confidence, new_reuse_confidence, prior_supporting_validations, new_supporting_validations,
+prior_contradictions, new_contradictions, confidence_detail, confidence_assessment_id, confidence_admission
+
 -- name: event_row!
 ROW(r.event_id::text, r.experience_id::text, r.prior_status, r.current_status, r.reason, r.producer,
     (extract(epoch FROM r.occurred_at) * 10000000)::bigint, r.expected_revision, r.replacement_experience_id::text,
-    (extract(epoch FROM r.recorded_at) * 10000000)::bigint, r.applied_revision, r.actor)
+    (extract(epoch FROM r.recorded_at) * 10000000)::bigint, r.applied_revision, r.actor, @event_update@)
 
 -- name: lifecycle_facts
 -- $3 is the record, $4 its replacement and $5 the event. UNION ends the walk even on a loop.
@@ -42,15 +48,18 @@ SELECT (SELECT ROW(status, revision) FROM (@standing_of@ = $3::uuid) s),
 -- Returns nothing if the event's ID is taken, even in a scope that these bounds hide.
 INSERT INTO agent_experience.lifecycle_events (
     event_id, experience_id, @scope_columns@, prior_status, current_status, reason, producer,
-    occurred_at, recorded_at, expected_revision, applied_revision, actor, replacement_experience_id)
-SELECT $3, $4, @scope_values@, $5, $6, $7, $8, $9, $10, $11::bigint, $11::bigint + 1, $12, $13
+    occurred_at, recorded_at, expected_revision, applied_revision, actor, replacement_experience_id, @event_update@)
+SELECT $3, $4, @scope_values@, $5, $6, $7, $8, $9, $10, $11::bigint, $11::bigint + 1, $12, $13,
+       $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, $25, $26, $27, $28, $29
  WHERE @declared@
 ON CONFLICT (event_id) DO NOTHING
 RETURNING event_id
 
 -- name: move_record!
 UPDATE agent_experience.experience_records r
-   SET status = $4, revision = $5, updated_at = $6
+   SET status = $4, revision = $5, updated_at = coalesce($6, updated_at),
+       reuse_confidence = coalesce($7, reuse_confidence),
+       supporting_validations = coalesce($8, supporting_validations), contradictions = coalesce($9, contradictions)
  WHERE @declared@ AND experience_id = $3 AND @same_scope@
 
 -- name: own_kin

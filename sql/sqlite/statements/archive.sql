@@ -18,6 +18,12 @@ SELECT experience_id AS belongs_to, experience_id, lifecycle_events.*, applied_r
  CROSS JOIN records ON experience_id = wanted.value
   JOIN lifecycle_events USING (record);
 
+-- name: history_2_confidence_evidence(ids)
+SELECT experience_id AS belongs_to, experience_id, confidence_evidence.*
+  FROM json_each(:ids) AS wanted
+ CROSS JOIN records ON experience_id = wanted.value
+  JOIN confidence_evidence USING (record);
+
 -- name: history_2_experience_injections(ids)
 SELECT experience_id AS belongs_to, experience_id, last_injected_at, injection_count
   FROM json_each(:ids) AS wanted

@@ -10,7 +10,11 @@ SELECT record, applied_revision, fields
 
 -- name: events_after(record, after, most)
 SELECT event_id, experience_id, prior_status, current_status, reason, producer, occurred_at,
-       applied_revision - 1, replacement_experience_id, recorded_at, applied_revision, actor
+       applied_revision - 1, replacement_experience_id, recorded_at, applied_revision, actor,
+       confidence_evidence_id, confidence_kind, confidence_source, confidence_run_id,
+       confidence_verification_round_id, confidence_reviewer_identity, confidence_rule_version,
+       prior_reuse_confidence, new_reuse_confidence, prior_supporting_validations, new_supporting_validations,
+       prior_contradictions, new_contradictions, confidence_detail, confidence_assessment_id, confidence_admission
   FROM lifecycle_events JOIN records USING (record)
  WHERE record = :record AND applied_revision > :after
  ORDER BY applied_revision
@@ -27,18 +31,30 @@ WITH RECURSIVE chain (id) AS (
 )
 SELECT EXISTS (SELECT 1 FROM chain WHERE id = :goal);
 
--- name: log_event(event_id, record, prior_status, current_status, reason, producer, occurred_at, now, revision, actor, replacement)!
+-- name: log_event(event_id, record, prior_status, current_status, reason, producer, occurred_at, now, revision, actor, replacement, evidence_id, kind, source, run_id, verification_round_id, reviewer_identity, rule_version, prior_reuse_confidence, new_reuse_confidence, prior_supporting_validations, new_supporting_validations, prior_contradictions, new_contradictions, detail, assessment_id, admission)!
 INSERT INTO lifecycle_events (
     event_id, record, prior_status, current_status, reason, producer, occurred_at, recorded_at,
-    applied_revision, actor, replacement_experience_id
+    applied_revision, actor, replacement_experience_id,
+    confidence_evidence_id, confidence_kind, confidence_source, confidence_run_id,
+    confidence_verification_round_id, confidence_reviewer_identity, confidence_rule_version,
+    prior_reuse_confidence, new_reuse_confidence, prior_supporting_validations, new_supporting_validations,
+    prior_contradictions, new_contradictions, confidence_detail, confidence_assessment_id, confidence_admission
 )
 VALUES (
     :event_id, :record, :prior_status, :current_status, :reason, :producer, :occurred_at, :now,
-    :revision, :actor, :replacement
+    :revision, :actor, :replacement,
+    :evidence_id, :kind, :source, :run_id, :verification_round_id, :reviewer_identity, :rule_version,
+    :prior_reuse_confidence, :new_reuse_confidence, :prior_supporting_validations, :new_supporting_validations,
+    :prior_contradictions, :new_contradictions, :detail, :assessment_id, :admission
 );
 
--- name: move_record(record, status, revision, now)!
-UPDATE records SET status = :status, revision = :revision, updated_at = :now WHERE record = :record;
+-- name: move_record(record, status, revision, now, new_reuse_confidence, new_supporting_validations, new_contradictions)!
+UPDATE records
+   SET status = :status, revision = :revision, updated_at = coalesce(:now, updated_at),
+       reuse_confidence = coalesce(:new_reuse_confidence, reuse_confidence),
+       supporting_validations = coalesce(:new_supporting_validations, supporting_validations),
+       contradictions = coalesce(:new_contradictions, contradictions)
+ WHERE record = :record;
 
 -- name: uncount_run(record)!
 UPDATE lessons

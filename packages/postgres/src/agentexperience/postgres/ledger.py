@@ -1,4 +1,4 @@
-"""Changes of status, and their log. Triggers keep the text index in step."""
+"""Changes of status and of confidence, and their logs. Triggers keep the text index in step."""
 
 from collections.abc import Sequence
 from uuid import UUID
@@ -17,7 +17,9 @@ from agentexperience.core.record.ledger import (
     Transition,
     logged_from,
 )
+from agentexperience.core.record.update import update_cells
 from agentexperience.core.record.values import ELIGIBLE
+from agentexperience.core.record.weighing import Applied, EvidenceFacts, Submission, Weighed, weighed_from
 from agentexperience.postgres.session import Session, Sessions
 
 
@@ -39,6 +41,14 @@ class PostgresLedger:
     async def kin(self, access: Access, id: UUID, after: UUID, limit: int) -> list[Kin]:
         return await self._sessions.run(access, _kin, id, after, limit)
 
+    async def weigh(self, access: Access, submission: Submission, rules: Rules) -> Applied:
+        return await self._sessions.run(access, _weigh, submission, rules)
+
+    async def evidence(
+        self, access: Access, id: UUID, after: UUID | None, limit: int
+    ) -> tuple[Standing | None, list[Weighed]]:
+        return await self._sessions.run(access, _evidence, id, after, limit)
+
 
 async def _commit_all(session: Session, events: Sequence[Transition], rules: Rules) -> list[Commit]:
     ids = [id for event in events for id in (event.experience_id, event.replacement_id) if id is not None]
@@ -57,11 +67,70 @@ async def _commit(session: Session, event: Transition, rules: Rules) -> Commit:
     if not await (_log if decision.write else _try_log)(session, event, rules):
         return rules.decide(event, replace(facts, taken=True)).result
     if decision.write:
-        revision = event.expected_revision + 1
-        await session.fetch("move_record", id, event.current_status, revision, rules.now.to_datetime())
-        if event.withdraws and session.catalog.embeddings:
-            await session.fetch("remove_embeddings", [id])
+        await _move(session, event, rules)
     return decision.result
+
+
+async def _weigh(session: Session, submission: Submission, rules: Rules) -> Applied:
+    event, update = submission.event, submission.update
+    id = event.experience_id
+    async with session.transaction():
+        await session.fetch("lock_records", [id])
+        known = await _facts(session, id, None, event.event_id)
+        [(earlier, counted, logged, spent)] = await session.fetch(
+            "evidence_facts", id, update.evidence_id, submission.update.key, update.assessment_id
+        )
+        facts = EvidenceFacts(
+            record=known.record,
+            taken=known.taken or earlier is not None,
+            earlier=earlier and weighed_from(earlier),
+            key_counted=counted,
+            key_logged=logged,
+            spent=spent,
+        )
+        weighing = submission.decide(facts)
+        if (row := weighing.row) is None:
+            return weighing.result
+        # Only an insert can tell whether a scope that we cannot see holds either ID.
+        await session.connection.execute("SAVEPOINT evidence")
+        log = _log if row.event_id else _try_log
+        if not (await _log_evidence(session, row) and await log(session, event, rules)):
+            await session.connection.execute("ROLLBACK TO evidence")
+            return submission.decide(replace(facts, taken=True)).result
+        if row.event_id:
+            await _move(session, event, rules)
+        return weighing.result
+
+
+async def _log_evidence(session: Session, row: Weighed) -> bool:
+    written = await session.fetch(
+        "evidence_log",
+        row.experience_id,
+        row.event_id,
+        row.actor,
+        row.recorded_at.to_datetime(),
+        row.applied_revision,
+        row.applied_status,
+        row.update.counted,
+        *update_cells(row.update).values(),
+    )
+    return bool(written)
+
+
+async def _move(session: Session, event: Transition, rules: Rules) -> None:
+    cells = update_cells(event.confidence)
+    await session.fetch(
+        "move_record",
+        event.experience_id,
+        event.current_status,
+        event.expected_revision + 1,
+        rules.now.to_datetime() if event.refreshes else None,
+        cells["new_reuse_confidence"],
+        cells["new_supporting_validations"],
+        cells["new_contradictions"],
+    )
+    if event.withdraws and session.catalog.embeddings:
+        await session.fetch("remove_embeddings", [event.experience_id])
 
 
 async def _log(session: Session, event: Transition, rules: Rules) -> bool:
@@ -78,6 +147,7 @@ async def _log(session: Session, event: Transition, rules: Rules) -> bool:
         event.expected_revision,
         session.access.actor,
         event.replacement_id,
+        *update_cells(event.confidence).values(),
     )
     return bool(written)
 
@@ -85,7 +155,7 @@ async def _log(session: Session, event: Transition, rules: Rules) -> bool:
 async def _try_log(session: Session, event: Transition, rules: Rules) -> bool:
     """Say whether the event's ID is free, by logging it at a revision that no record has and undoing that."""
     await session.connection.execute("SAVEPOINT trial")
-    free = await _log(session, replace(event, expected_revision=LAST_REVISION - 1), rules)
+    free = await _log(session, replace(event, expected_revision=LAST_REVISION - 1, confidence=None), rules)
     await session.connection.execute("ROLLBACK TO trial; RELEASE trial")
     return free
 
@@ -106,6 +176,13 @@ async def _history(
 ) -> tuple[Standing | None, list[Logged]]:
     [(record, events)] = await session.fetch("lifecycle_history", id, after, limit)
     return record and Standing(*record), list(map(logged_from, events))
+
+
+async def _evidence(
+    session: Session, id: UUID, after: UUID | None, limit: int
+) -> tuple[Standing | None, list[Weighed]]:
+    [(record, rows)] = await session.fetch("evidence_page", id, after, limit)
+    return record and Standing(*record), list(map(weighed_from, rows))
 
 
 async def _kin(session: Session, id: UUID, after: UUID, limit: int) -> list[Kin]:

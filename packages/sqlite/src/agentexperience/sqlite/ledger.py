@@ -1,4 +1,4 @@
-"""Changes of status, and their log."""
+"""Changes of status and of confidence, and their logs."""
 
 from collections.abc import Sequence
 from sqlite3 import Connection
@@ -19,7 +19,9 @@ from agentexperience.core.record.ledger import (
     Transition,
     logged_from,
 )
+from agentexperience.core.record.update import update_cells
 from agentexperience.core.record.values import ELIGIBLE, Status
+from agentexperience.core.record.weighing import Applied, EvidenceFacts, Submission, Weighed, weighed_from
 from agentexperience.sqlite import postings, records
 from agentexperience.sqlite.database import Database
 from agentexperience.sqlite.rows import fields, json
@@ -46,6 +48,14 @@ class SqliteLedger:
     async def kin(self, access: Access, id: UUID, after: UUID, limit: int) -> list[Kin]:
         return await self._database.read(_kin, access.scope, id, after, limit)
 
+    async def weigh(self, access: Access, submission: Submission, rules: Rules) -> Applied:
+        return await self._database.write(_weigh, access, submission, rules)
+
+    async def evidence(
+        self, access: Access, id: UUID, after: UUID | None, limit: int
+    ) -> tuple[Standing | None, list[Weighed]]:
+        return await self._database.read(_evidence, access.scope, id, after, limit)
+
 
 def _commit(connection: Connection, access: Access, event: Transition, rules: Rules) -> Commit:
     facts = _facts(connection, access.scope, event.experience_id, event.replacement_id)
@@ -59,9 +69,49 @@ def _commit(connection: Connection, access: Access, event: Transition, rules: Ru
     return decision.result
 
 
+def _weigh(connection: Connection, access: Access, submission: Submission, rules: Rules) -> Applied:
+    event, cells, scope = submission.event, update_cells(submission.update), fields(access.scope)
+    found = sql.standing(connection, fields=scope, id=str(event.experience_id))
+    record, earlier = found and found[2], None
+    place = sql.evidence_place(connection, evidence_id=cells["evidence_id"])
+    if place and place[1] == scope:
+        [row] = sql.evidence_rows(connection, record=place[0], only=cells["evidence_id"], after=None, most=1)
+        earlier = weighed_from(row)
+    counted, logged, spent = sql.evidence_held(
+        connection, record=record, key=submission.update.key, assessment_id=cells["assessment_id"]
+    )
+    weighing = submission.decide(
+        EvidenceFacts(
+            record=found and Standing(*found[:2]),
+            taken=bool(place or sql.event_place(connection, event_id=str(event.event_id))),
+            earlier=earlier,
+            key_counted=bool(counted),
+            key_logged=bool(logged),
+            spent=bool(spent),
+        )
+    )
+    if row := weighing.row:
+        sql.evidence_log(
+            connection,
+            record=record,
+            event_id=row.event_id and str(row.event_id),
+            actor=row.actor,
+            now=row.recorded_at,
+            revision=row.applied_revision,
+            status=row.applied_status,
+            counted=row.update.counted,
+            key=submission.update.key,
+            **update_cells(row.update),
+        )
+        if row.event_id:
+            _write(connection, access, event, rules)
+    return weighing.result
+
+
 def _write(connection: Connection, access: Access, event: Transition, rules: Rules) -> None:
     was, _, record, scope = sql.standing(connection, fields=fields(access.scope), id=str(event.experience_id))
     status, revision = event.current_status, event.expected_revision + 1
+    cells = update_cells(event.confidence)
     sql.log_event(
         connection,
         event_id=str(event.event_id),
@@ -75,15 +125,18 @@ def _write(connection: Connection, access: Access, event: Transition, rules: Rul
         revision=revision,
         actor=access.actor,
         replacement=event.replacement_id and str(event.replacement_id),
+        **cells,
     )
-    sql.move_record(connection, record=record, status=status, revision=revision, now=rules.now)
+    now = rules.now if event.refreshes else None
+    sql.move_record(connection, record=record, status=status, revision=revision, now=now, **cells)
     if status == Status.REVOKED:
         sql.uncount_run(connection, record=record)
     if event.withdraws:
         postings.withdraw(connection, scope, record)
         sql.drop_vector(connection, record=record)
     elif was in ELIGIBLE:
-        postings.reconsider(connection, scope, record)
+        if event.refreshes:
+            postings.reconsider(connection, scope, record)
     elif status in ELIGIBLE:
         [row] = records.get(connection, access.scope, [event.experience_id])
         postings.post(connection, scope, record, rules.entry(Noted(row.record, row.note)))
@@ -109,6 +162,16 @@ def _history(
 
 def _events(connection: Connection, record: int, after: int, limit: int) -> list[Logged]:
     return list(map(logged_from, sql.events_after(connection, record=record, after=after, most=limit)))
+
+
+def _evidence(
+    connection: Connection, scope: Scope, id: UUID, after: UUID | None, limit: int
+) -> tuple[Standing | None, list[Weighed]]:
+    found = sql.standing(connection, fields=fields(scope), id=str(id))
+    if not found:
+        return None, []
+    rows = sql.evidence_rows(connection, record=found[2], only=None, after=after and str(after), most=limit)
+    return Standing(*found[:2]), list(map(weighed_from, rows))
 
 
 def _kin(connection: Connection, scope: Scope, id: UUID, after: UUID, limit: int) -> list[Kin]:

@@ -108,7 +108,7 @@ class Lifecycle:
             current_status=cast(Status, current_status),
             reason=reason,
             producer=producer,
-            occurred_at=_instant(occurred_at),
+            occurred_at=as_instant(occurred_at),
             expected_revision=expected_revision,
             replacement_id=None if replacement is None else as_id(replacement),
         )
@@ -175,8 +175,8 @@ class Lifecycle:
             after = batch[-1].id
             if not batch[0].certain:
                 whole = await self._runtime.store.get(self._access, [kin.id for kin in batch])
-                lesson = self._entry(noted).lesson
-                same = {id for id, each in whole.items() if self._entry(each).lesson == lesson}
+                lesson = _entry(self._runtime, noted).lesson
+                same = {id for id, each in whole.items() if _entry(self._runtime, each).lesson == lesson}
                 batch = [kin for kin in batch if kin.id in same]
             yield batch
 
@@ -184,12 +184,7 @@ class Lifecycle:
         return lifecycle.screen(event, self._access.permitted) or (await self._write([event]))[0]
 
     async def _write(self, events: Sequence[Transition]) -> list[Commit]:
-        rules = Rules(decide=lifecycle.decide, entry=self._entry, now=self._runtime.now().truncated())
-        return await self._ledger.commit(self._access, events, rules) if events else []
-
-    def _entry(self, noted: Noted) -> Entry:
-        settings = self._runtime.settings
-        return entry_for(noted.record, noted.note, (), settings.block, settings.selection.fold)
+        return await self._ledger.commit(self._access, events, rules_of(self._runtime)) if events else []
 
     def _event(
         self, id: UUID, record: Standing, to: Status, reason: str, replacement: UUID | None = None
@@ -207,18 +202,29 @@ class Lifecycle:
         )
 
     def _reported(self, id: UUID, result: Commit) -> Commit:
-        reason = result.reason or "; ".join(f"{each.path} {each.message}" for each in result.errors) or None
+        reason = result.reason or lifecycle.described(result.errors)
         self._runtime.report(
             Event(operation="lifecycle.commit", outcome=result.outcome, reason=reason, experience_ids=(id,))
         )
         return result
 
 
+def rules_of(runtime: Runtime) -> Rules:
+    return Rules(
+        decide=lifecycle.decide, entry=lambda noted: _entry(runtime, noted), now=runtime.now().truncated()
+    )
+
+
+def _entry(runtime: Runtime, noted: Noted) -> Entry:
+    settings = runtime.settings
+    return entry_for(noted.record, noted.note, (), settings.block, settings.selection.fold)
+
+
 def _terms(request: str | None) -> frozenset[str]:
     return frozenset(reading(request or "").terms)
 
 
-def _instant(moment: datetime | Instant) -> Instant:
+def as_instant(moment: datetime | Instant) -> Instant:
     if isinstance(moment, Instant):
         return moment
     if not isinstance(moment, datetime) or moment.utcoffset() is None:

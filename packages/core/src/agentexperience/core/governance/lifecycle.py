@@ -26,7 +26,7 @@ from agentexperience.core.text import is_blank, is_storable
 SEALED_PREFIX = "aexp-sealed:v1:"
 MOST_EVENTS = 500
 
-_UNSET = Instant.parse("0001-01-01T00:00:00Z")
+UNSET = Instant.parse("0001-01-01T00:00:00Z")
 _STATUSES = frozenset(Status)
 _MOVES = frozenset(
     [
@@ -83,7 +83,7 @@ def screen(event: Transition, permitted: bool) -> Commit | None:
         return Commit(CommitOutcome.TRANSITION_NOT_ALLOWED, reason=reason)
     if misuse := _misused_replacement(event):
         return Commit(CommitOutcome.REPLACEMENT_NOT_ALLOWED, reason=misuse)
-    if errors := tuple(_problems(event)):
+    if errors := tuple(problems(event)):
         return Commit(CommitOutcome.INVALID, event, errors=errors)
     return None if permitted else Commit(CommitOutcome.DENIED, event)
 
@@ -92,13 +92,17 @@ def decide(event: Transition, facts: Facts) -> Decision:
     """Judge a screened event against what the store holds under its locks."""
     if facts.stored is not None and _repeats(event, facts.stored):
         return Decision(Commit(CommitOutcome.COMMITTED, event, facts.stored.applied_revision))
-    if refusal := _refusal(event, facts):
-        return Decision(replace(refusal, event=event))
+    if refused := refusal(event, facts):
+        return Decision(replace(refused, event=event))
     return Decision(Commit(CommitOutcome.COMMITTED, event, event.expected_revision + 1), write=True)
 
 
 def empty_ids(**ids: UUID) -> tuple[Problem, ...]:
     return tuple(Problem(path, "must not be the nil UUID") for path, id in ids.items() if not id.int)
+
+
+def described(errors: tuple[Problem, ...]) -> str | None:
+    return "; ".join(f"{each.path} {each.message}" for each in errors) or None
 
 
 def paging_problems(limit: int, after: int | None) -> Iterator[Problem]:
@@ -138,7 +142,7 @@ def _misused_replacement(event: Transition) -> str | None:
     return "a record cannot replace itself" if replacement == event.experience_id else None
 
 
-def _problems(event: Transition) -> Iterator[Problem]:
+def problems(event: Transition) -> Iterator[Problem]:
     yield from empty_ids(EventId=event.event_id, ExperienceRecordId=event.experience_id)
     if event.prior_status is not None and event.prior_status not in _STATUSES:
         yield Problem("PriorStatus", f"must be None or one of {', '.join(Status)}")
@@ -151,7 +155,7 @@ def _problems(event: Transition) -> Iterator[Problem]:
             yield Problem(path, "must not hold NUL or a lone surrogate")
         elif path == "Reason" and text.startswith(SEALED_PREFIX):
             yield Problem(path, f"must not start with {SEALED_PREFIX}, which marks sealed text")
-    if event.occurred_at <= _UNSET:
+    if event.occurred_at <= UNSET:
         yield Problem("OccurredAt", "must be set")
     if not 0 <= event.expected_revision < LAST_REVISION - 1:
         yield Problem("ExpectedRevision", "must be from 0 on, and leave room for the next revision")
@@ -162,7 +166,7 @@ def _repeats(event: Transition, stored: Logged) -> bool:
     return all(getattr(given, name) == getattr(stored, name) for name in Transition.__struct_fields__)
 
 
-def _refusal(event: Transition, facts: Facts) -> Commit | None:
+def refusal(event: Transition, facts: Facts) -> Commit | None:
     record = facts.record
     if facts.taken:
         return Commit(CommitOutcome.CONFLICT)
@@ -170,8 +174,8 @@ def _refusal(event: Transition, facts: Facts) -> Commit | None:
         return Commit(CommitOutcome.NOT_FOUND)
     if record.status == ERASED:
         return Commit(CommitOutcome.DELETED)
-    if event.replacement_id is not None and (refusal := _unfit_replacement(supersession(facts))):
-        return refusal
+    if event.replacement_id is not None and (unfit := _unfit_replacement(supersession(facts))):
+        return unfit
     if event.expected_revision != record.revision:
         return Commit(CommitOutcome.STALE_REVISION, revision=record.revision)
     if (event.prior_status or event.current_status) != record.status:

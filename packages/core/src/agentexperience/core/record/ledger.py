@@ -9,6 +9,7 @@ import msgspec
 
 from agentexperience.core.record.index import Entry, Noted
 from agentexperience.core.record.time import Instant
+from agentexperience.core.record.update import Update, update_from
 from agentexperience.core.record.values import ELIGIBLE, LifecycleEvent
 
 ERASED = "Deleted"
@@ -21,6 +22,13 @@ class Transition(LifecycleEvent, frozen=True, kw_only=True):
     """A lifecycle event as a host commits it."""
 
     replacement_id: UUID | None = None
+    confidence: Update | None = None
+    """The evidence that made this event, if any did."""
+
+    @property
+    def refreshes(self) -> bool:
+        """Whether the record's `updated_at` moves. Evidence that is only recorded must not lift its rank."""
+        return self.confidence is None or self.confidence.counted
 
     @property
     def withdraws(self) -> bool:
@@ -111,6 +119,9 @@ class Rules(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def logged_from(row: Sequence[Any]) -> Logged:
-    """Read an event's columns in the order of `Logged`'s fields, with instants as ticks."""
-    named = dict(zip(Logged.__struct_fields__, row, strict=True))
+    """Read an event's columns in the order of `Logged`'s fields, the update's last, with instants as ticks."""
+    names = [name for name in Logged.__struct_fields__ if name != "confidence"]
+    cells = tuple(row)
+    own, update = cells[: len(names)], cells[len(names) :]
+    named = dict(zip(names, own, strict=True)) | {"confidence": update[0] and update_from(update)}
     return msgspec.convert(named, Logged, dec_hook=lambda kind, ticks: kind(ticks))
