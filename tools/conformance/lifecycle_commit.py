@@ -1,6 +1,7 @@
 """Commits, histories and supersession checks, on each store."""
 
 import functools
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -9,12 +10,12 @@ from uuid import UUID
 from msgspec.structs import asdict
 
 from agentexperience.core import CONTRACT, Authorization, Identity, Memory, Scope, UsageError
-from agentexperience.core.flows.lifecycle import Lifecycle
 from agentexperience.core.record.codec import record_from_json, record_to_json, to_builtins
 from agentexperience.core.record.ids import reuse_ids
 from agentexperience.core.record.ledger import Logged, Problem, Transition
 from agentexperience.core.record.time import Instant
-from agentexperience.core.record.update import update_cells
+from agentexperience.core.record.update import Update, update_cells
+from agentexperience.core.scoped import ScopedMemory
 from agentexperience.core.testing import ScriptedClock
 from tools.conformance._seeding import scope_of, seed
 from tools.conformance._stores import Site, case_folders, on_stores
@@ -23,10 +24,10 @@ from tools.conformance.cases import Case, expect, load
 
 def cases(folder: Path) -> Iterator[Case]:
     for case in case_folders(folder):
-        yield on_stores(case.name, functools.partial(_check, case))
+        yield on_stores(case.name, functools.partial(check, STEPS, case))
 
 
-async def _check(case: Path, site: Site) -> None:
+async def check(steps: dict[str, Any], case: Path, site: Site) -> None:
     given, expected, clock = load(case / "input.json"), load(case / "expected.json"), ScriptedClock()
     seeded = list(map(record_from_json, given["records"]))
     async with Memory(site.url, settings=CONTRACT, clock=clock) as memory:
@@ -34,8 +35,8 @@ async def _check(case: Path, site: Site) -> None:
         for number, (step, wanted) in enumerate(zip(given["steps"], expected["results"], strict=True)):
             clock.now = Instant.parse(step["clock"]).to_datetime()
             [name] = step.keys() - {"clock"}
-            actual = to_builtins(await _STEPS[name](memory, step[name]))
-            expect({f"results[{number}]": actual}, {f"results[{number}]": _without_prose(wanted)})
+            actual = to_builtins(await steps[name](memory, step[name]))
+            expect({f"results[{number}]": actual}, {f"results[{number}]": _without_prose(wanted)}, 1e-12)
         records, histories = [], []
         for each in seeded:
             mine = memory.acting_as(Identity(principal="conformance", scope=each.scope))
@@ -55,11 +56,11 @@ def _without_prose(result: dict[str, Any]) -> dict[str, Any]:
     return plain
 
 
-def _lifecycle(memory: Memory, granted: dict[str, Any], scope: dict[str, Any]) -> Lifecycle:
+def acting(memory: Memory, granted: dict[str, Any], scope: dict[str, Any]) -> ScopedMemory:
     bounds = {name: granted[f"{name}Id"] for name in Scope.__struct_fields__}
     authorization = Authorization(principal=granted["principalId"], **bounds)
     identity = Identity(principal="conformance", scope=scope_of(scope), authorization=authorization)
-    return memory.acting_as(identity).lifecycle
+    return memory.acting_as(identity)
 
 
 def _refused_fields(scope: dict[str, Any]) -> Iterator[str]:
@@ -77,7 +78,7 @@ async def _commit(memory: Memory, step: dict[str, Any]) -> dict[str, Any]:
         event = {name: value for name, value in request.items() if name not in ("scope", "experienceId")}
         event |= {"experienceRecordId": request["experienceId"], "confidence": None}
         return _committed("Invalid", event, 0, None, refused, False)
-    result = await _lifecycle(memory, step["authorization"], request["scope"]).commit(
+    result = await acting(memory, step["authorization"], request["scope"]).lifecycle.commit(
         request["experienceId"],
         event_id=request["eventId"],
         prior_status=request["priorStatus"],
@@ -90,10 +91,10 @@ async def _commit(memory: Memory, step: dict[str, Any]) -> dict[str, Any]:
     )
     return _committed(
         result.outcome,
-        result.event and _event(result.event),
+        result.event and event_json(result.event),
         result.revision,
         result.current_status,
-        _paths(result.errors),
+        paths(result.errors),
         result.reason is not None,
     )
 
@@ -106,26 +107,26 @@ def _committed(*values: object) -> dict[str, Any]:
 
 async def _history(memory: Memory, step: dict[str, Any]) -> dict[str, Any]:
     query = step["query"]
-    page = await _lifecycle(memory, step["authorization"], query["scope"]).history(
+    page = await acting(memory, step["authorization"], query["scope"]).lifecycle.history(
         query["experienceId"], limit=query["limit"], after=query["startAfterRevision"]
     )
     return {
         "outcome": page.outcome,
         "revision": page.revision,
         "events": _rows(page.events, scope_of(query["scope"])),
-        "errors": _paths(page.errors),
+        "errors": paths(page.errors),
         "nextStartAfterRevision": page.next_after,
     }
 
 
 async def _supersession(memory: Memory, step: dict[str, Any]) -> dict[str, Any]:
-    check = await _lifecycle(memory, step["authorization"], step["scope"]).check_supersession(
+    check = await acting(memory, step["authorization"], step["scope"]).lifecycle.check_supersession(
         step["experienceId"], step["replacementExperienceId"]
     )
     return {
         "outcome": check.outcome,
         "replacementStatus": check.replacement_status,
-        "errors": _paths(check.errors),
+        "errors": paths(check.errors),
     }
 
 
@@ -135,14 +136,14 @@ async def _derive(_: Memory, step: dict[str, Any]) -> dict[str, Any]:
     return {"evidenceId": evidence, "eventId": event}
 
 
-_STEPS = {"commit": _commit, "history": _history, "checkSupersession": _supersession, "derive": _derive}
+STEPS = {"commit": _commit, "history": _history, "checkSupersession": _supersession, "derive": _derive}
 
 
-def _paths(errors: Iterable[Problem]) -> list[str]:
+def paths(errors: Iterable[Problem]) -> list[str]:
     return [each.path for each in errors]
 
 
-def _event(event: Transition) -> dict[str, Any]:
+def event_json(event: Transition) -> dict[str, Any]:
     return {
         "eventId": event.event_id,
         "experienceRecordId": event.experience_id,
@@ -153,8 +154,13 @@ def _event(event: Transition) -> dict[str, Any]:
         "occurredAt": event.occurred_at,
         "expectedRevision": event.expected_revision,
         "replacementExperienceId": event.replacement_id,
-        "confidence": None,
+        "confidence": event.confidence and update_json(event.confidence),
     }
+
+
+def update_json(update: Update) -> dict[str, Any]:
+    cells = update_cells(update) | {"counted": update.counted}
+    return {re.sub("_(.)", lambda match: match[1].upper(), name): cell for name, cell in cells.items()}
 
 
 def _rows(events: Iterable[Logged], scope: Scope) -> list[dict[str, Any]]:

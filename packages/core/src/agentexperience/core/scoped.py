@@ -11,6 +11,7 @@ from agentexperience.core.capture.prepare import Recorder, prepare_request
 from agentexperience.core.errors import UsageError
 from agentexperience.core.events import Event
 from agentexperience.core.flows.conclusion import Conclusion
+from agentexperience.core.flows.confidence import Confidence
 from agentexperience.core.flows.finalize import Finalization, finalize_stored
 from agentexperience.core.flows.index import Index
 from agentexperience.core.flows.journal import Journal
@@ -52,6 +53,10 @@ class ScopedMemory:
     @property
     def lifecycle(self) -> Lifecycle:
         return Lifecycle(self._runtime, self._access)
+
+    @property
+    def confidence(self) -> Confidence:
+        return Confidence(self._runtime, self._access)
 
     def run(
         self,
