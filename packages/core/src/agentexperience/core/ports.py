@@ -30,7 +30,7 @@ from agentexperience.core.record.runs import CapturedRun, Evaluation
 from agentexperience.core.record.time import Instant
 from agentexperience.core.record.values import Record, Reflection, Status
 from agentexperience.core.record.vectors import Embedding, Indexable, Neighbours, Similar, VectorQuery, Write
-from agentexperience.core.record.weighing import Applied, Submission, Weighed
+from agentexperience.core.record.weighing import Applied, Proposal, Weighed
 from agentexperience.core.text import is_blank
 
 
@@ -140,8 +140,8 @@ class Ledger(Protocol):
     async def kin(self, access: Access, id: UUID, after: UUID, limit: int) -> list[Kin]:
         """List in ID order the eligible records of this one's lesson."""
 
-    async def weigh(self, access: Access, submission: Submission, rules: Rules) -> Applied:
-        """Lock the record, read the facts, ask the submission, and write its row, with its event if any."""
+    async def weigh(self, access: Access, proposal: Proposal, rules: Rules) -> Applied:
+        """Lock the record, read the facts, ask the proposal, and write its row, with its event if any."""
 
     async def evidence(
         self, access: Access, id: UUID, after: UUID | None, limit: int

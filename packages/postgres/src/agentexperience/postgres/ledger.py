@@ -19,7 +19,7 @@ from agentexperience.core.record.ledger import (
 )
 from agentexperience.core.record.update import update_cells
 from agentexperience.core.record.values import ELIGIBLE
-from agentexperience.core.record.weighing import Applied, EvidenceFacts, Submission, Weighed, weighed_from
+from agentexperience.core.record.weighing import Applied, EvidenceFacts, Proposal, Weighed, weighed_from
 from agentexperience.postgres.session import Session, Sessions
 
 
@@ -41,8 +41,8 @@ class PostgresLedger:
     async def kin(self, access: Access, id: UUID, after: UUID, limit: int) -> list[Kin]:
         return await self._sessions.run(access, _kin, id, after, limit)
 
-    async def weigh(self, access: Access, submission: Submission, rules: Rules) -> Applied:
-        return await self._sessions.run(access, _weigh, submission, rules)
+    async def weigh(self, access: Access, proposal: Proposal, rules: Rules) -> Applied:
+        return await self._sessions.run(access, _weigh, proposal, rules)
 
     async def evidence(
         self, access: Access, id: UUID, after: UUID | None, limit: int
@@ -71,14 +71,14 @@ async def _commit(session: Session, event: Transition, rules: Rules) -> Commit:
     return decision.result
 
 
-async def _weigh(session: Session, submission: Submission, rules: Rules) -> Applied:
-    event, update = submission.event, submission.update
+async def _weigh(session: Session, proposal: Proposal, rules: Rules) -> Applied:
+    event, update = proposal.event, proposal.update
     id = event.experience_id
     async with session.transaction():
         await session.fetch("lock_records", [id])
         known = await _facts(session, id, None, event.event_id)
         [(earlier, counted, logged, spent)] = await session.fetch(
-            "evidence_facts", id, update.evidence_id, submission.update.key, update.assessment_id
+            "evidence_facts", id, update.evidence_id, proposal.update.key, update.assessment_id
         )
         facts = EvidenceFacts(
             record=known.record,
@@ -88,7 +88,7 @@ async def _weigh(session: Session, submission: Submission, rules: Rules) -> Appl
             key_logged=logged,
             spent=spent,
         )
-        weighing = submission.decide(facts)
+        weighing = proposal.decide(facts)
         if (row := weighing.row) is None:
             return weighing.result
         # Only an insert can tell whether a scope that we cannot see holds either ID.
@@ -96,7 +96,7 @@ async def _weigh(session: Session, submission: Submission, rules: Rules) -> Appl
         log = _log if row.event_id else _try_log
         if not (await _log_evidence(session, row) and await log(session, event, rules)):
             await session.connection.execute("ROLLBACK TO evidence")
-            return submission.decide(replace(facts, taken=True)).result
+            return proposal.decide(replace(facts, taken=True)).result
         if row.event_id:
             await _move(session, event, rules)
         return weighing.result

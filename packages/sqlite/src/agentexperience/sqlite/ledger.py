@@ -21,7 +21,7 @@ from agentexperience.core.record.ledger import (
 )
 from agentexperience.core.record.update import update_cells
 from agentexperience.core.record.values import ELIGIBLE, Status
-from agentexperience.core.record.weighing import Applied, EvidenceFacts, Submission, Weighed, weighed_from
+from agentexperience.core.record.weighing import Applied, EvidenceFacts, Proposal, Weighed, weighed_from
 from agentexperience.sqlite import postings, records
 from agentexperience.sqlite.database import Database
 from agentexperience.sqlite.rows import fields, json
@@ -48,8 +48,8 @@ class SqliteLedger:
     async def kin(self, access: Access, id: UUID, after: UUID, limit: int) -> list[Kin]:
         return await self._database.read(_kin, access.scope, id, after, limit)
 
-    async def weigh(self, access: Access, submission: Submission, rules: Rules) -> Applied:
-        return await self._database.write(_weigh, access, submission, rules)
+    async def weigh(self, access: Access, proposal: Proposal, rules: Rules) -> Applied:
+        return await self._database.write(_weigh, access, proposal, rules)
 
     async def evidence(
         self, access: Access, id: UUID, after: UUID | None, limit: int
@@ -69,8 +69,8 @@ def _commit(connection: Connection, access: Access, event: Transition, rules: Ru
     return decision.result
 
 
-def _weigh(connection: Connection, access: Access, submission: Submission, rules: Rules) -> Applied:
-    event, cells, scope = submission.event, update_cells(submission.update), fields(access.scope)
+def _weigh(connection: Connection, access: Access, proposal: Proposal, rules: Rules) -> Applied:
+    event, cells, scope = proposal.event, update_cells(proposal.update), fields(access.scope)
     found = sql.standing(connection, fields=scope, id=str(event.experience_id))
     record, earlier = found and found[2], None
     place = sql.evidence_place(connection, evidence_id=cells["evidence_id"])
@@ -78,9 +78,9 @@ def _weigh(connection: Connection, access: Access, submission: Submission, rules
         [row] = sql.evidence_rows(connection, record=place[0], only=cells["evidence_id"], after=None, most=1)
         earlier = weighed_from(row)
     counted, logged, spent = sql.evidence_held(
-        connection, record=record, key=submission.update.key, assessment_id=cells["assessment_id"]
+        connection, record=record, key=proposal.update.key, assessment_id=cells["assessment_id"]
     )
-    weighing = submission.decide(
+    weighing = proposal.decide(
         EvidenceFacts(
             record=found and Standing(*found[:2]),
             taken=bool(place or sql.event_place(connection, event_id=str(event.event_id))),
@@ -100,7 +100,7 @@ def _weigh(connection: Connection, access: Access, submission: Submission, rules
             revision=row.applied_revision,
             status=row.applied_status,
             counted=row.update.counted,
-            key=submission.update.key,
+            key=proposal.update.key,
             **update_cells(row.update),
         )
         if row.event_id:

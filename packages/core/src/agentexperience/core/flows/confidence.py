@@ -17,7 +17,9 @@ from agentexperience.core.record.ledger import ERASED, Problem, Transition
 from agentexperience.core.record.time import Instant
 from agentexperience.core.record.update import Admission, Kind, Source, Update
 from agentexperience.core.record.values import ELIGIBLE, Record, Status
-from agentexperience.core.record.weighing import Applied, ApplyOutcome, Submission
+from agentexperience.core.record.weighing import Applied, ApplyOutcome, Proposal
+
+__all__ = ["Applied", "Confidence"]
 
 _OVERTAKEN = (ApplyOutcome.STALE_REVISION, ApplyOutcome.STATUS_MISMATCH)
 
@@ -97,7 +99,7 @@ class Confidence:
     async def evidence(
         self, id: UUID | str, *, limit: int = 100, after: UUID | str | None = None
     ) -> EvidencePage:
-        """List what was submitted for a record, duplicates included, past the evidence whose ID is `after`."""
+        """List what was submitted for a record, duplicates included, past the evidence ID `after`."""
         key, start = as_id(id), None if after is None else as_id(after)
         if errors := (*lifecycle.empty_ids(ExperienceId=key), *lifecycle.paging_problems(limit, None)):
             return EvidencePage(HistoryOutcome.INVALID, errors=errors)
@@ -157,8 +159,8 @@ class Confidence:
         if errors := tuple(confidence.storage_problems(event, given.detail, actor)):
             return Applied(ApplyOutcome.INVALID, event, errors=errors)
         decide = functools.partial(confidence.decide, event, update, actor, rules.now)
-        submission = Submission(event=event, update=update, decide=decide)
-        return await self._ledger.weigh(self._access, submission, rules)
+        proposal = Proposal(event=event, update=update, decide=decide)
+        return await self._ledger.weigh(self._access, proposal, rules)
 
 
 def _score(supporting: int, contradictions: int) -> float:

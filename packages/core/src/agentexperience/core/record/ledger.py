@@ -119,7 +119,7 @@ class Rules(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def logged_from(row: Sequence[Any]) -> Logged:
-    """Read an event's columns in the order of `Logged`'s fields, the update's last, with instants as ticks."""
+    """Read columns in the order of `Logged`'s fields, the update's last, with instants as ticks."""
     names = [name for name in Logged.__struct_fields__ if name != "confidence"]
     cells = tuple(row)
     own, update = cells[: len(names)], cells[len(names) :]

@@ -73,7 +73,7 @@ class Weighing(msgspec.Struct, frozen=True):
     """What to write. The event is written too if the row names it."""
 
 
-class Submission(msgspec.Struct, frozen=True, kw_only=True):
+class Proposal(msgspec.Struct, frozen=True, kw_only=True):
     """What core hands a store for one transaction."""
 
     event: Transition
