@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from agentexperience.core import (
     KeyedPolicy,
+    Memory,
     Scope,
     Settings,
     StoreError,
@@ -17,6 +18,7 @@ from agentexperience.core import (
     check,
     tool_succeeded,
 )
+from agentexperience.core.copier import copy_records
 from agentexperience.core.record.runs import Ending
 from agentexperience.core.testing import ScriptedClock
 
@@ -295,3 +297,18 @@ async def test_a_flood_of_secrets_hides_neither_the_first_nor_the_latest(memory,
     await turn(mine, REQUEST, ("note", {"text": "first-one, latest-one"}, None))
 
     assert "st-one" not in await state(memory, identity)
+
+
+@pytest.mark.parametrize("url", ["sqlite"], indirect=True)
+async def test_an_open_run_is_copied_to_postgres_from_a_scope_with_no_record(
+    memory, mine, identity, database
+):
+    await turn(mine, REQUEST, ("refund", {"force": True}, "exit 3"), ("refund", {"force": False}, None))
+
+    async with Memory(database.app_url, settings=memory.settings) as target:
+        await copy_records(memory, target)
+        theirs = target.acting_as(identity)
+
+        assert await theirs.open_runs() == await mine.open_runs()
+        await theirs.settle("ticket-7", passed=True)
+        assert "Fix: refund(force=false)" in (await theirs.recall(REQUEST)).block
