@@ -23,12 +23,21 @@ from agentexperience.core.flows.keyed import OpenRun
 from agentexperience.core.flows.lifecycle import Revocation
 from agentexperience.core.flows.retrieve import Recalled, RecallOutcome
 from agentexperience.core.governance.description import Description
+from agentexperience.core.governance.feedback import (
+    ComparativeEvaluation,
+    Disposition,
+    FeedbackOutcome,
+    FeedbackResult,
+    HumanAssessment,
+    Measure,
+)
 from agentexperience.core.governance.lifecycle import (
     HistoryOutcome,
     HistoryPage,
     Supersession,
     SupersessionOutcome,
 )
+from agentexperience.core.governance.reuse import ReusePolicy
 from agentexperience.core.identity import Authorization, Identity, Scope
 from agentexperience.core.importer import BadEntry, ImportReport, import_runs
 from agentexperience.core.memory import Memory
@@ -63,15 +72,19 @@ __all__ = [
     "CheckResult",
     "Commit",
     "CommitOutcome",
+    "ComparativeEvaluation",
     "CopyReport",
     "Decay",
     "Deny",
     "Description",
+    "Disposition",
     "EligibilityPolicy",
     "Embedder",
     "Ending",
     "Event",
     "ExperienceError",
+    "FeedbackOutcome",
+    "FeedbackResult",
     "Finalization",
     "FinalizeOutcome",
     "FinishedRun",
@@ -79,6 +92,7 @@ __all__ = [
     "HintPolicy",
     "HistoryOutcome",
     "HistoryPage",
+    "HumanAssessment",
     "Identity",
     "ImportReport",
     "IndexOutcome",
@@ -86,6 +100,7 @@ __all__ = [
     "LessonPage",
     "LessonView",
     "Logged",
+    "Measure",
     "Memory",
     "MissingPackageError",
     "OpenRun",
@@ -96,6 +111,7 @@ __all__ = [
     "Record",
     "Reflection",
     "RequiredCheck",
+    "ReusePolicy",
     "Revocation",
     "Round",
     "Run",

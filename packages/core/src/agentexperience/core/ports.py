@@ -12,7 +12,7 @@ import msgspec
 
 from agentexperience.core.callbacks import MaybeAwaitable
 from agentexperience.core.identity import Authorization, Scope
-from agentexperience.core.record.feedback import Filing, Submission
+from agentexperience.core.record.feedback import Filing, StoredFeedback
 from agentexperience.core.record.index import (
     CandidateQuery,
     ContractSearch,
@@ -150,10 +150,10 @@ class Ledger(Protocol):
 
 
 class FeedbackLedger(Protocol):
-    async def file(self, access: Access, submission: Submission, now: Instant) -> Filing:
+    async def file(self, access: Access, submission: StoredFeedback, now: Instant) -> Filing:
         """Write a submission with its exposures, unless any scope has one with its ID."""
 
-    async def read(self, access: Access, id: UUID) -> Submission | None: ...
+    async def read(self, access: Access, id: UUID) -> StoredFeedback | None: ...
 
 
 class Store(Records, Search, Injections, KeyedRuns, Protocol):

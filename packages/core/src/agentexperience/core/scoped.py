@@ -12,12 +12,14 @@ from agentexperience.core.errors import UsageError
 from agentexperience.core.events import Event
 from agentexperience.core.flows.conclusion import Conclusion
 from agentexperience.core.flows.confidence import Confidence
+from agentexperience.core.flows.feedback import Feedback
 from agentexperience.core.flows.finalize import Finalization, finalize_stored
 from agentexperience.core.flows.index import Index
 from agentexperience.core.flows.journal import Journal
 from agentexperience.core.flows.keyed import Keyed, OpenRun, require_key
 from agentexperience.core.flows.lifecycle import Lifecycle
 from agentexperience.core.flows.retrieve import Recalled, RecallOutcome, Request, retrieve
+from agentexperience.core.flows.reuse import credit_soon
 from agentexperience.core.flows.runtime import Runtime
 from agentexperience.core.governance.description import EVENTS_SHOWN, Description
 from agentexperience.core.identity import Authorization, Identity, require_name
@@ -45,6 +47,10 @@ class ScopedMemory:
     @property
     def settings(self) -> Settings:
         return self._runtime.settings
+
+    @property
+    def feedback(self) -> Feedback:
+        return Feedback(self._runtime, self._access)
 
     @property
     def index(self) -> Index:
@@ -149,7 +155,10 @@ class ScopedMemory:
                 access = Access(self._access.authorization, self._access.scope, transaction)
                 return (await Conclusion.together(self._runtime, access, [run._conclusion]))[0]
             return await run._conclusion.again()
-        return await finalize_stored(self._runtime, self._access, as_id(run))
+        known = await finalize_stored(self._runtime, self._access, as_id(run))
+        if known.id:
+            await credit_soon(self._runtime, self._access, known.id)
+        return known
 
     async def finalize_all(self, runs: Iterable[Run]) -> list[Finalization]:
         """End many runs and store them in one transaction, with no time limit."""

@@ -3,7 +3,7 @@
 from uuid import UUID
 
 from agentexperience.core.ports import Access
-from agentexperience.core.record.feedback import Filing, Submission, submission_from
+from agentexperience.core.record.feedback import Filing, StoredFeedback, feedback_from
 from agentexperience.core.record.time import Instant
 from agentexperience.postgres.session import Session, Sessions
 
@@ -12,10 +12,10 @@ class PostgresFeedback:
     def __init__(self, sessions: Sessions) -> None:
         self._sessions = sessions
 
-    async def file(self, access: Access, submission: Submission, now: Instant) -> Filing:
+    async def file(self, access: Access, submission: StoredFeedback, now: Instant) -> Filing:
         return await self._sessions.run(access, _file, submission, now)
 
-    async def read(self, access: Access, id: UUID) -> Submission | None:
+    async def read(self, access: Access, id: UUID) -> StoredFeedback | None:
         stored = await self._sessions.run(access, _read, id)
         return stored if stored and stored.scope == access.scope else None
 
@@ -24,7 +24,7 @@ class _ErasedError(Exception):
     """Rolls the submission back."""
 
 
-async def _file(session: Session, submission: Submission, now: Instant) -> Filing:
+async def _file(session: Session, submission: StoredFeedback, now: Instant) -> Filing:
     id, exposed = submission.feedback_id, [each.experience_id for each in submission.exposures]
     values = [v.to_datetime() if isinstance(v, Instant) else v for v in (*submission.columns.values(), now)]
     try:
@@ -39,7 +39,7 @@ async def _file(session: Session, submission: Submission, now: Instant) -> Filin
     return Filing(written=True)
 
 
-async def _read(session: Session, id: UUID) -> Submission | None:
+async def _read(session: Session, id: UUID) -> StoredFeedback | None:
     for *columns, scope, exposures in await session.fetch("feedback_read", id):
-        return submission_from(columns, scope, exposures)
+        return feedback_from(columns, scope, exposures)
     return None

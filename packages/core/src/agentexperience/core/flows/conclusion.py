@@ -19,6 +19,7 @@ from agentexperience.core.flows.finalize import (
 from agentexperience.core.flows.index import index_new, index_soon
 from agentexperience.core.flows.journal import Journal
 from agentexperience.core.flows.keyed import Keyed
+from agentexperience.core.flows.reuse import credit, credit_soon
 from agentexperience.core.flows.runtime import Runtime, cause
 from agentexperience.core.ports import Access
 from agentexperience.core.record.open_runs import Turns
@@ -84,6 +85,9 @@ class Conclusion:
         if runtime.vectors is not None:
             new = {each.id for each in outcomes if each.outcome is FinalizeOutcome.VALIDATED}
             await index_new(runtime, access, [d.entry.record for d in ready if d.entry.record.id in new], {})
+        if access.transaction is None:
+            for id in filter(None, (each.id for each in outcomes)):
+                await credit(runtime, access, id)
         return outcomes
 
     async def _conclude(self) -> Finalization:
@@ -116,6 +120,8 @@ class Conclusion:
         self._settle(outcome)
         if self._drafted and outcome.outcome is FinalizeOutcome.VALIDATED:
             await index_soon(runtime, self._access, self._drafted.entry.record, journal.embedded)
+        if self._drafted and outcome.id:
+            await credit_soon(runtime, self._access, outcome.id)
         # These began earlier and have the same limit, so waiting adds nothing to a stall.
         if waiting := [task for task in journal.bookkeeping if not task.done()]:
             await asyncio.wait(waiting)

@@ -30,6 +30,7 @@ from agentexperience.core.flows.hints import given
 from agentexperience.core.flows.index import index_soon
 from agentexperience.core.flows.journal import Journal
 from agentexperience.core.flows.lifecycle import Lifecycle
+from agentexperience.core.flows.reuse import credit_soon
 from agentexperience.core.flows.runtime import Runtime, cause
 from agentexperience.core.flows.sanitize import rewritten, sanitized
 from agentexperience.core.identity import Identity, require_name
@@ -359,6 +360,7 @@ class Keyed:
         if not isinstance(drafted, Draft):
             return drafted
         await index_soon(runtime, self._access, drafted.entry.record, journal.embedded)
+        await credit_soon(runtime, self._access, drafted.entry.record.id)
         return committed(drafted.entry, drafted.reflection_fault)
 
     async def _finalized(self, row: KeyedRun) -> Finalization:

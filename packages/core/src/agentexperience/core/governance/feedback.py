@@ -11,11 +11,11 @@ from msgspec.structs import replace
 
 from agentexperience.core.governance.lifecycle import SEALED_PREFIX, empty_ids
 from agentexperience.core.identity import Authorization, Scope
-from agentexperience.core.record.feedback import AttributionSource, Benefit, Exposed, Filing, Submission
+from agentexperience.core.record.feedback import AttributionSource, Benefit, Exposed, Filing, StoredFeedback
 from agentexperience.core.record.ids import feedback_ids
 from agentexperience.core.record.ledger import Problem
 from agentexperience.core.record.time import Instant, as_instant
-from agentexperience.core.record.values import Evidence, Verification
+from agentexperience.core.record.values import Evidence, Record, Verification
 from agentexperience.core.text import is_blank, is_storable, trim
 
 MOST_EXPOSURES = 64
@@ -135,6 +135,33 @@ class FeedbackResult(msgspec.Struct, frozen=True):
         return any(each.retryable for each in self.lessons)
 
 
+def rating(
+    id: UUID, run: Record, lessons: Sequence[UUID], benefit: Benefit, at: Instant, token: str | None
+) -> Offered:
+    """Spell out a thumbs-up or a thumbs-down, whose ID is also its assessment's."""
+    helpful = benefit is Benefit.IMPROVED
+    rationale = f"The run was rated {'helpful' if helpful else 'unhelpful'}."
+    return Offered(
+        feedback_id=id,
+        run_id=run.source_run_id,
+        exposed=lessons,
+        run_outcome=run.payload.outcome.status,
+        measure=Measure("rating", helpful),
+        observed_at=at,
+        claimed_benefit=benefit,
+        trial_label=None,
+        human=HumanAssessment(
+            assessment_id=id,
+            benefit=benefit,
+            attributed=lessons,
+            rationale=rationale,
+            assessed_at=at,
+            token=token,
+        ),
+        comparative=None,
+    )
+
+
 def problems(offered: Offered) -> Iterator[Problem]:
     """List what makes the whole submission invalid."""
     yield from empty_ids(FeedbackId=offered.feedback_id, RunId=offered.run_id)
@@ -214,11 +241,13 @@ def _grounds(attribution: Attribution) -> tuple[str, Instant]:
     return attribution.summary, as_instant(attribution.evaluated_at)
 
 
-def submission(offered: Offered, attribution: Attribution | None, scope: Scope, principal: str) -> Submission:
+def submission(
+    offered: Offered, attribution: Attribution | None, scope: Scope, principal: str
+) -> StoredFeedback:
     """Lay out valid feedback, with its attribution if that was kept."""
     assert offered.measure is not None
     attributed = set(attribution.attributed) if attribution else set()
-    plain = Submission(
+    plain = StoredFeedback(
         feedback_id=offered.feedback_id,
         run_id=offered.run_id,
         run_outcome=offered.run_outcome,
@@ -250,7 +279,7 @@ def submission(offered: Offered, attribution: Attribution | None, scope: Scope, 
     return replace(judged, evaluator_id=attribution.evaluator_id, evidence_ids=evidence)
 
 
-def unstorable(filed: Submission) -> Iterator[Problem]:
+def unstorable(filed: StoredFeedback) -> Iterator[Problem]:
     texts = {
         "ReviewerIdentity": filed.reviewer_identity,
         "EvaluatorId": filed.evaluator_id,
@@ -265,7 +294,7 @@ def unstorable(filed: Submission) -> Iterator[Problem]:
         yield Problem("Rationale", "must not look like sealed text")
 
 
-def refusal(filed: Submission, filing: Filing, authorization: Authorization) -> FeedbackResult | None:
+def refusal(filed: StoredFeedback, filing: Filing, authorization: Authorization) -> FeedbackResult | None:
     """Say why the ledger does not hold this submission, if it does not."""
     if filing.erased:
         errors = tuple(Problem("Exposures", f"{id} was erased") for id in filing.erased)

@@ -29,7 +29,7 @@ class Exposed(msgspec.Struct, frozen=True):
     """The ID that its evidence takes, if the record is attributed. That evidence may not have landed."""
 
 
-class Submission(msgspec.Struct, frozen=True, kw_only=True):
+class StoredFeedback(msgspec.Struct, frozen=True, kw_only=True):
     """All but the last two fields are columns."""
 
     feedback_id: UUID
@@ -58,24 +58,24 @@ class Submission(msgspec.Struct, frozen=True, kw_only=True):
         return {name: getattr(self, name) for name in _COLUMNS}
 
 
-_COLUMNS = Submission.__struct_fields__[:-2]
+_COLUMNS = StoredFeedback.__struct_fields__[:-2]
 
 
 class Filing(msgspec.Struct, frozen=True, kw_only=True):
     """What a store did with a submission."""
 
     written: bool = False
-    stored: Submission | None = None
+    stored: StoredFeedback | None = None
     """What held the ID already, unless the store hides its scope from this caller."""
     erased: tuple[UUID, ...] = ()
     """The exposed records that were erased in this scope. With any, nothing is written."""
 
 
-def submission_from(
+def feedback_from(
     columns: Sequence[Any], scope: Iterable[str | None], exposures: Iterable[Sequence[Any]]
-) -> Submission:
-    """Read columns in the order of `Submission`'s fields, with IDs as text and instants as ticks."""
+) -> StoredFeedback:
+    """Read columns in the order of `StoredFeedback`'s fields, with IDs as text and instants as ticks."""
     named = dict(zip(_COLUMNS, columns, strict=True))
     named["scope"] = dict(zip(Scope.__struct_fields__, scope, strict=True))
     named["exposures"] = [{"experience_id": id, "evidence_id": evidence} for id, evidence in exposures]
-    return msgspec.convert(named, Submission, dec_hook=lambda kind, ticks: kind(ticks))
+    return msgspec.convert(named, StoredFeedback, dec_hook=lambda kind, ticks: kind(ticks))
