@@ -1,3 +1,4 @@
+import asyncio
 import json
 import os
 import re
@@ -10,6 +11,7 @@ from click.testing import CliRunner
 
 from agentexperience.cli import main
 from agentexperience.cli.app import COMMANDS
+from agentexperience.core import Identity, Memory, Scope
 
 REQUEST = "Release the stuck lock on the refunds ticket"
 TOOLS = [{"name": "release_lock", "input_schema": {"properties": {"strategy": {"enum": ["force", "drain"]}}}}]
@@ -204,6 +206,23 @@ def test_a_change_is_on_record_once_and_its_reason_never_controls_the_terminal(n
         assert "\nzz" not in result.output
 
 
+def test_show_gives_the_evidence_and_escapes_who_gave_it():
+    async def rate():
+        async with Memory("agentexperience.db") as memory:
+            mine = memory.acting_as(Identity(principal="ada\x1b[2J", scope=Scope("a", "b", "c")))
+            async with mine.run("triage", task=REQUEST) as helped:
+                helped.record_call("release_lock", {}, result="ok")
+                helped.verdict(True)
+            await mine.feedback.rate(helped.id, helpful=True)
+
+    run("import", "--scope", "a/b/c", entries=[logged()])
+    show = ("show", listed("lessons", "--scope", "a/b/c")[0]["id"], "--scope", "a/b/c")
+    asyncio.run(rate())
+
+    assert re.search(r"Supporting +Human +yes +\S+ +ada\\u001b\[2J\n", run(*show).stdout)
+    assert json.loads(run(*show, "--json").stdout)["confidence"]["confidence"] == 3 / 4
+
+
 def test_revoke_says_what_it_took_and_what_it_left():
     run("import", entries=[logged(REQUEST + "!" * n) for n in range(3)])
     id = listed("lessons")[0]["id"]
@@ -245,7 +264,7 @@ def test_lessons_are_filtered_by_status_and_eligibility():
 
     assert [lesson["status"] for lesson in listed("lessons", "--status", "quarantined")] == ["Quarantined"]
     assert [lesson["status"] for lesson in listed("lessons", "--eligible")] == ["Validated"]
-    assert "--limit" in run("lessons", "--limit", "1").stderr
+    assert "--after" in run("lessons", "--limit", "1").stderr
 
 
 @pytest.mark.parametrize("name", COMMANDS)

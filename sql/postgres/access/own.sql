@@ -4,4 +4,4 @@ GRANT SELECT ON ALL TABLES IN SCHEMA agent_experience_python TO @role@;
 GRANT INSERT ON agent_experience_python.notes TO @role@;
 GRANT EXECUTE ON FUNCTION agent_experience_python.read_postings, agent_experience_python.read_candidates TO @role@;
 GRANT INSERT, UPDATE, DELETE ON agent_experience_python.keyed_runs TO @role@;
-GRANT EXECUTE ON FUNCTION agent_experience_python.run_counts TO @role@;
+GRANT EXECUTE ON FUNCTION agent_experience_python.read_page, agent_experience_python.run_counts TO @role@;

@@ -81,18 +81,14 @@ NULL
 -- name: listing_columns!
 @record_columns@, @own_note@, @tracked_injections@, @own_run_counts@
 
--- name: listing_filter!
-@in_scope@ AND @readable@ AND r.status = wanted.status
+-- name: own_page!
+SELECT * FROM agent_experience_python.read_page($1, $3, $4, coalesce($5::timestamptz, 'infinity'), $6, $7)
 
--- name: listing_instant!
-coalesce($5::timestamptz, 'infinity')
-
--- name: own_listing_order!
--- The planner does not take a column that IS NULL for a constant, so the order names those of the index.
-team_id, agent_id, user_id, created_at DESC, experience_id
-
--- name: own_listing_order_absent!
-created_at DESC, experience_id
+-- name: own_page_absent!
+SELECT created_at, experience_id FROM agent_experience.experience_records r
+ WHERE @in_scope@ AND @readable@ AND status = ANY ($3::text[]) AND ($7::text IS NULL OR task_id = $7)
+   AND created_at <= coalesce($5::timestamptz, 'infinity')
+   AND ($5 IS NULL OR (created_at = $5 AND experience_id > $6) OR (created_at < $5 AND $5 > '0001-01-01Z'))
 
 -- name: list_record
 SELECT @listing_columns@
@@ -100,37 +96,8 @@ SELECT @listing_columns@
  WHERE @declared@ AND experience_id = $3 AND @same_scope@ AND @readable@
 
 -- name: list_records
--- For each status, the rest of one instant and then what is older. Instants before the year 1 all read as
--- its start, so paging ends there.
 SELECT @listing_columns@
-  FROM (SELECT found.* FROM unnest((SELECT $3::text[])) wanted (status), LATERAL (
-               (SELECT created_at, experience_id FROM agent_experience.experience_records r
-                 WHERE @listing_filter@
-                   AND created_at = @listing_instant@ AND experience_id > $6
-                 ORDER BY @own_listing_order@ LIMIT $4)
-                UNION ALL
-               (SELECT created_at, experience_id FROM agent_experience.experience_records r
-                 WHERE @listing_filter@
-                   AND created_at < @listing_instant@ AND @listing_instant@ > '0001-01-01Z'
-                 ORDER BY @own_listing_order@ LIMIT $4)) found
-         ORDER BY created_at DESC, experience_id LIMIT $4) page,
-       LATERAL (SELECT * FROM agent_experience.experience_records WHERE experience_id = page.experience_id OFFSET 0) r
- WHERE @declared@
- ORDER BY page.created_at DESC, page.experience_id
-
--- name: list_records_of_task
-SELECT @listing_columns@
-  FROM (SELECT found.* FROM unnest((SELECT $3::text[])) wanted (status), LATERAL (
-               (SELECT created_at, experience_id FROM agent_experience.experience_records r
-                 WHERE @listing_filter@ AND task_id::name = $7::text::name AND task_id = $7
-                   AND created_at = @listing_instant@ AND experience_id > $6
-                 ORDER BY @own_listing_order@ LIMIT $4)
-                UNION ALL
-               (SELECT created_at, experience_id FROM agent_experience.experience_records r
-                 WHERE @listing_filter@ AND task_id::name = $7::text::name AND task_id = $7
-                   AND created_at < @listing_instant@ AND @listing_instant@ > '0001-01-01Z'
-                 ORDER BY @own_listing_order@ LIMIT $4)) found
-         ORDER BY created_at DESC, experience_id LIMIT $4) page,
+  FROM (@own_page@ ORDER BY created_at DESC, experience_id LIMIT $4) page,
        LATERAL (SELECT * FROM agent_experience.experience_records WHERE experience_id = page.experience_id OFFSET 0) r
  WHERE @declared@
  ORDER BY page.created_at DESC, page.experience_id

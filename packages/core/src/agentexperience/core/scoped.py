@@ -21,7 +21,7 @@ from agentexperience.core.flows.lifecycle import Lifecycle
 from agentexperience.core.flows.retrieve import Recalled, RecallOutcome, Request, retrieve
 from agentexperience.core.flows.reuse import credit_soon
 from agentexperience.core.flows.runtime import Runtime
-from agentexperience.core.governance.description import EVENTS_SHOWN, Description
+from agentexperience.core.governance.description import MOST_SHOWN, Description
 from agentexperience.core.identity import Authorization, Identity, require_name
 from agentexperience.core.ports import Access
 from agentexperience.core.record.ids import as_id, new_id
@@ -239,7 +239,8 @@ class ScopedMemory:
             return None
         [row] = rows
         revision = row.record.revision
-        history = await self.lifecycle.history(key, limit=EVENTS_SHOWN, after=max(revision - EVENTS_SHOWN, 0))
+        history = await self.lifecycle.history(key, limit=MOST_SHOWN, after=max(revision - MOST_SHOWN, 0))
+        evidence = (await self.confidence.evidence(key, limit=MOST_SHOWN + 1)).items
         return Description(
             record=row.record,
             lesson=listing.view(
@@ -249,6 +250,9 @@ class ScopedMemory:
             failed_runs=row.failed_runs,
             injections_tracked=tracked,
             history=tuple(event for event in history.events if event.applied_revision <= revision),
+            confidence=(await self.confidence.report(key)).report,
+            evidence=evidence[:MOST_SHOWN],
+            more_evidence=len(evidence) > MOST_SHOWN,
         )
 
     def _request(

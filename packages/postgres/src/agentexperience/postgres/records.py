@@ -58,11 +58,10 @@ async def page(
 ) -> tuple[list[Listed], bool]:
     if only is not None:
         return list(_listed(session, await session.fetch("list_record", only))), session.catalog.tracked
-    statement, *task = ("list_records",) if task_id is None else ("list_records_of_task", task_id)
     listed: list[Listed] = []
     while wanted := limit - len(listed):  # A second turn makes up for rows that could not be read.
         start = (after.created_at.to_datetime(), after.id) if after else (None, UUID(int=0))
-        rows = await session.fetch(statement, list(statuses), wanted, *start, *task)
+        rows = await session.fetch("list_records", list(statuses), wanted, *start, task_id)
         listed += _listed(session, rows)
         if len(rows) < wanted:
             break

@@ -37,6 +37,22 @@ def _facts(found: Description) -> str:
     )
 
 
+def _evidence(found: Description) -> str:
+    rows = (
+        (
+            moment(row.recorded_at),
+            row.update.kind,
+            row.update.source,
+            "yes" if row.update.counted else "no",
+            row.update.run_id,
+            row.actor or "",
+        )
+        for row in found.evidence
+    )
+    title = f"Evidence (the first {len(found.evidence)})" if found.more_evidence else "Evidence"
+    return f"{title}\n{table([('WHEN', 'KIND', 'SOURCE', 'COUNTED', 'RUN', 'WHO'), *rows])}"
+
+
 def _run(record: Record) -> Iterator[str]:
     yield f"Request: {record.payload.task_summary or '(none)'}"
     calls = (call for attempt in record.payload.attempts for call in attempt.tool_calls)
@@ -64,6 +80,8 @@ def command(id: UUID, as_json: bool) -> None:
     sections = [_facts(found), found.lesson.block.rstrip("\n")]
     if shared("detail") == "full":
         sections.append("\n".join(map(one_line, _run(found.record))))
+    if found.evidence:
+        sections.append(_evidence(found))
     if found.history:
         sections.append(f"History\n{events_table(found.history)}")
     echo("\n\n".join(filter(None, sections)))

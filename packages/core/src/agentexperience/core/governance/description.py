@@ -3,10 +3,12 @@
 import msgspec
 
 from agentexperience.core.block.listing import LessonView
+from agentexperience.core.governance.confidence import Report
 from agentexperience.core.record.ledger import Logged
 from agentexperience.core.record.values import Record
+from agentexperience.core.record.weighing import Weighed
 
-EVENTS_SHOWN = 100
+MOST_SHOWN = 100
 
 
 class Description(msgspec.Struct, frozen=True, kw_only=True):
@@ -20,4 +22,9 @@ class Description(msgspec.Struct, frozen=True, kw_only=True):
     failed_runs: int
     injections_tracked: bool
     history: tuple[Logged, ...]
-    """The events of the last `EVENTS_SHOWN` revisions, oldest first."""
+    """The events of the last `MOST_SHOWN` revisions, oldest first."""
+    confidence: Report | None
+    """Where the counters came from. None if the record was erased while it was read."""
+    evidence: tuple[Weighed, ...]
+    """The first `MOST_SHOWN` rows of the evidence ledger."""
+    more_evidence: bool
