@@ -23,6 +23,7 @@ from agentexperience.core.flows.keyed import OpenRun
 from agentexperience.core.flows.lifecycle import Revocation
 from agentexperience.core.flows.retrieve import Recalled, RecallOutcome
 from agentexperience.core.governance.description import Description
+from agentexperience.core.governance.engine import ConfidenceEngine
 from agentexperience.core.governance.feedback import (
     ComparativeEvaluation,
     Disposition,
@@ -31,6 +32,7 @@ from agentexperience.core.governance.feedback import (
     HumanAssessment,
     Measure,
 )
+from agentexperience.core.governance.independence import ConfidencePolicy, Refusal
 from agentexperience.core.governance.lifecycle import (
     HistoryOutcome,
     HistoryPage,
@@ -38,6 +40,7 @@ from agentexperience.core.governance.lifecycle import (
     SupersessionOutcome,
 )
 from agentexperience.core.governance.reuse import ReusePolicy
+from agentexperience.core.governance.tokens import IssuedToken
 from agentexperience.core.identity import Authorization, Identity, Scope
 from agentexperience.core.importer import BadEntry, ImportReport, import_runs
 from agentexperience.core.memory import Memory
@@ -73,6 +76,8 @@ __all__ = [
     "Commit",
     "CommitOutcome",
     "ComparativeEvaluation",
+    "ConfidenceEngine",
+    "ConfidencePolicy",
     "CopyReport",
     "Decay",
     "Deny",
@@ -96,6 +101,7 @@ __all__ = [
     "Identity",
     "ImportReport",
     "IndexOutcome",
+    "IssuedToken",
     "KeyedPolicy",
     "LessonPage",
     "LessonView",
@@ -110,6 +116,7 @@ __all__ = [
     "Recalled",
     "Record",
     "Reflection",
+    "Refusal",
     "RequiredCheck",
     "ReusePolicy",
     "Revocation",

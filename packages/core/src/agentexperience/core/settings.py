@@ -11,6 +11,7 @@ from agentexperience.core.capture.prepare import PreparePolicy
 from agentexperience.core.capture.sanitize import SanitizationPolicy
 from agentexperience.core.capture.turns import KeyedPolicy
 from agentexperience.core.errors import UsageError
+from agentexperience.core.governance.independence import ConfidencePolicy
 from agentexperience.core.governance.reuse import ReusePolicy
 from agentexperience.core.recall.failures import HintPolicy
 from agentexperience.core.recall.ranking import RankingPolicy
@@ -68,6 +69,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     hints: HintPolicy = HintPolicy()
     thread: ThreadPolicy = ThreadPolicy()
     keyed: KeyedPolicy = KeyedPolicy()
+    confidence: ConfidencePolicy = ConfidencePolicy()
     reuse: ReusePolicy = ReusePolicy()
     timeouts: Timeouts = Timeouts()
 
@@ -91,6 +93,6 @@ CONTRACT = Settings(
         candidates=50,
     ),
     hints=HintPolicy(per_run=0),
-    block=BlockPolicy(layout="compact", max_records=8),
+    block=BlockPolicy(layout="compact", detail="full", max_records=8),
 )
 """The defaults of AgentExperience.NET. It stores secrets and shows weak matches, as they do."""

@@ -1,25 +1,32 @@
 """Weighing evidence for and against a record, and reading how it came by its confidence."""
 
 import functools
+from collections.abc import Iterable
 from datetime import datetime
 from typing import cast
 from uuid import UUID
 
+from msgspec.structs import replace
+
+from agentexperience.core.callbacks import call
+from agentexperience.core.errors import UsageError
 from agentexperience.core.events import Event
 from agentexperience.core.flows.lifecycle import as_instant, rules_of
 from agentexperience.core.flows.runtime import Runtime
-from agentexperience.core.governance import confidence, lifecycle
-from agentexperience.core.governance.confidence import EvidencePage, Filter, Observation, Reading
+from agentexperience.core.governance import confidence, engine, independence, lifecycle, tokens
+from agentexperience.core.governance.confidence import EvidencePage, Filter, Observation, Reading, Tally
+from agentexperience.core.governance.independence import Admitted, Claim, Refusal
 from agentexperience.core.governance.lifecycle import MOST_EVENTS, HistoryOutcome
+from agentexperience.core.governance.tokens import IssuedToken
 from agentexperience.core.ports import Access
-from agentexperience.core.record.ids import as_id
+from agentexperience.core.record.ids import as_id, experience_id, new_id
 from agentexperience.core.record.ledger import ERASED, Problem, Transition
 from agentexperience.core.record.time import Instant
-from agentexperience.core.record.update import Admission, Kind, Source, Update
-from agentexperience.core.record.values import ELIGIBLE, Record, Status
+from agentexperience.core.record.update import Kind, Source, Update
+from agentexperience.core.record.values import Record
 from agentexperience.core.record.weighing import Applied, ApplyOutcome, Proposal
 
-__all__ = ["Applied", "Confidence"]
+__all__ = ["Applied", "Confidence", "admissions", "scored", "weigh"]
 
 _OVERTAKEN = (ApplyOutcome.STALE_REVISION, ApplyOutcome.STATUS_MISMATCH)
 
@@ -30,6 +37,25 @@ class Confidence:
     def __init__(self, runtime: Runtime, access: Access) -> None:
         self._runtime, self._access = runtime, access
         self._ledger = runtime.store.ledger
+
+    def issue_token(self, ids: Iterable[UUID | str], *, run_id: UUID | str, kind: str) -> IssuedToken:
+        """Sign that the principal judged these records in a run. Keep this away from agent-driven code."""
+        policy = self._runtime.settings.confidence
+        if policy.token_key is None:
+            raise UsageError("issuing a token needs ConfidencePolicy.token_key")
+        if isinstance(ids, UUID | str):
+            raise UsageError("ids must be a list of record IDs, even for one record")
+        return tokens.issue(
+            policy.token_key,
+            assessment_id=new_id(),
+            reviewer=self._access.authorization,
+            scope=self._access.scope,
+            run_id=as_id(run_id),
+            kind=kind,
+            ids=[as_id(id) for id in ids],
+            now=self._runtime.now(),
+            lifetime=policy.token_lifetime,
+        )
 
     async def apply(
         self,
@@ -60,19 +86,9 @@ class Confidence:
             producer=producer,
             occurred_at=as_instant(occurred_at),
             detail=detail,
-            assessment_token=assessment_token,
+            proof=assessment_token,
         )
-        result = await self._apply(given)
-        self._runtime.report(
-            Event(
-                operation="confidence.apply",
-                outcome=result.outcome,
-                reason=result.refusal or result.reason or lifecycle.described(result.errors),
-                run_id=given.run_id,
-                experience_ids=(given.experience_id,),
-            )
-        )
-        return result
+        return await weigh(self._runtime, self._access, given)
 
     async def report(self, id: UUID | str, *, filter: str = Filter.ALL) -> Reading:
         """Score a record by the evidence that `filter` admits, and write nothing."""
@@ -82,7 +98,7 @@ class Confidence:
             errors += (Problem("Filter", f"must be one of {', '.join(Filter)}"),)
         if errors:
             return Reading(HistoryOutcome.INVALID, errors=errors)
-        record = await self._read(key)
+        record = await _read(self._runtime, self._access, key)
         if isinstance(record, HistoryOutcome):
             return Reading(record)
         updates: list[Update] = []
@@ -94,7 +110,11 @@ class Confidence:
                 e.confidence for e in events if e.confidence and e.applied_revision <= record.revision
             ]
             after = events[-1].applied_revision if events else record.revision
-        return Reading(HistoryOutcome.FOUND, confidence.report(record, updates, Filter(filter), _score))
+        report = confidence.report(record, updates, Filter(filter))
+        if report.tally != report.stored:
+            score = await scored(self._runtime.settings.confidence.engine, record, report.tally)
+            report = replace(report, confidence=score)
+        return Reading(HistoryOutcome.FOUND, report)
 
     async def evidence(
         self, id: UUID | str, *, limit: int = 100, after: UUID | str | None = None
@@ -109,82 +129,105 @@ class Confidence:
         outcome = lifecycle.history_page(record, []).outcome
         return EvidencePage(outcome, tuple(rows), next_after=rows[-1].update.evidence_id if rows else None)
 
-    async def _apply(self, given: Observation) -> Applied:
-        if errors := tuple(confidence.request_problems(given, self._access.authorization.principal)):
-            return Applied(ApplyOutcome.INVALID, errors=errors)
-        record = await self._read(given.experience_id)
-        while isinstance(
-            record, Record
-        ):  # Each turn but the last means that another writer's event has landed.
-            result = await self._weigh(record, given)
-            if result.outcome not in _OVERTAKEN:
-                return result
-            seen, record = record.revision, await self._read(given.experience_id)
-            if isinstance(record, Record) and record.revision == seen:
-                return result
-        return Applied(ApplyOutcome(record))
 
-    async def _read(self, id: UUID) -> Record | HistoryOutcome:
-        if not self._access.permitted:
-            return HistoryOutcome.DENIED
-        noted = (await self._runtime.store.get(self._access, [id])).get(id)
-        if noted is not None and noted.record.scope == self._access.scope:
-            return noted.record
-        standing = (await self._ledger.facts(self._access, id, None)).record
-        return HistoryOutcome.DELETED if standing and standing.status == ERASED else HistoryOutcome.NOT_FOUND
-
-    async def _weigh(self, record: Record, given: Observation) -> Applied:
-        refused = functools.partial(Applied, revision=record.revision, status=record.status)
-        if record.status not in (*ELIGIBLE, Status.CONTESTED):
-            return refused(ApplyOutcome.INELIGIBLE, reason=f"a {record.status} record accepts no evidence")
-        if errors := tuple(confidence.counter_problems(record)):
-            return refused(ApplyOutcome.INVALID, errors=errors, reason="the record's counters cannot rise")
-        if given.run_id == record.source_run_id:
-            reason = "a run cannot vouch for the record that it wrote"
-            return refused(ApplyOutcome.UNVERIFIED, reason=reason, refusal="OwnRun")
-        update = _proposed(record, given, self._access.authorization.principal)
-        status = Status.CONTESTED if update.kind is Kind.CONTRADICTING else record.status
-        event = Transition(
-            event_id=given.event_id,
-            experience_id=record.id,
-            prior_status=record.status,
-            current_status=status,
-            reason=given.reason,
-            producer=given.producer,
-            occurred_at=given.occurred_at,
-            expected_revision=record.revision,
-            confidence=update,
+async def weigh(runtime: Runtime, access: Access, given: Observation) -> Applied:
+    """Apply one observation, and report how that ended."""
+    result = await _weigh_latest(runtime, access, given)
+    runtime.report(
+        Event(
+            operation="confidence.apply",
+            outcome=result.outcome,
+            reason=result.refusal or result.reason or lifecycle.described(result.errors),
+            run_id=given.run_id,
+            experience_ids=(given.experience_id,),
         )
-        actor, rules = self._access.actor, rules_of(self._runtime)
-        if errors := tuple(confidence.storage_problems(event, given.detail, actor)):
-            return Applied(ApplyOutcome.INVALID, event, errors=errors)
-        decide = functools.partial(confidence.decide, event, update, actor, rules.now)
-        proposal = Proposal(event=event, update=update, decide=decide)
-        return await self._ledger.weigh(self._access, proposal, rules)
+    )
+    return result
 
 
-def _score(supporting: int, contradictions: int) -> float:
-    return (1 + supporting) / (2 + supporting + contradictions)
+async def admissions(
+    runtime: Runtime, access: Access, claim: Claim, ids: Iterable[UUID]
+) -> dict[UUID, Admitted | Refusal]:
+    """Judge one claim about several records, in one read."""
+    wanted, run = list(ids), experience_id(claim.run_id, claim.scope)
+    found = await _own(runtime, access, [*wanted, run])
+    policy, now = runtime.settings.confidence, runtime.now()
+    return {id: independence.admit(policy, claim, id, found.get(id), found.get(run), now) for id in wanted}
 
 
-def _proposed(record: Record, given: Observation, principal: str) -> Update:
-    supporting = record.supporting + (given.kind == Kind.SUPPORTING)
-    contradictions = record.contradictions + (given.kind == Kind.CONTRADICTING)
-    return Update(
-        evidence_id=given.evidence_id,
-        kind=Kind(given.kind),
-        source=Source(given.source),
+async def scored(custom: engine.ConfidenceEngine | None, record: Record, tally: Tally) -> float:
+    if custom is None:
+        return engine.score(tally.supporting, tally.contradicting)
+    return engine.checked(custom, await call(custom.score, record, tally.supporting, tally.contradicting))
+
+
+async def _own(runtime: Runtime, access: Access, ids: list[UUID]) -> dict[UUID, Record]:
+    """Read records of exactly this scope: a grant lets no evidence through."""
+    found = await runtime.store.get(access, list(dict.fromkeys(ids)))
+    return {id: noted.record for id, noted in found.items() if noted.record.scope == access.scope}
+
+
+async def _read(runtime: Runtime, access: Access, id: UUID) -> Record | HistoryOutcome:
+    if not access.permitted:
+        return HistoryOutcome.DENIED
+    if record := (await _own(runtime, access, [id])).get(id):
+        return record
+    standing = (await runtime.store.ledger.facts(access, id, None)).record
+    return HistoryOutcome.DELETED if standing and standing.status == ERASED else HistoryOutcome.NOT_FOUND
+
+
+async def _weigh_latest(runtime: Runtime, access: Access, given: Observation) -> Applied:
+    if errors := tuple(confidence.request_problems(given, access.authorization.principal)):
+        return Applied(ApplyOutcome.INVALID, errors=errors)
+    record = await _read(runtime, access, given.experience_id)
+    # Each turn but the last means that another writer's event has landed.
+    while isinstance(record, Record):
+        result = await _weigh_as_read(runtime, access, record, given)
+        if result.outcome not in _OVERTAKEN:
+            return result
+        seen, record = record.revision, await _read(runtime, access, given.experience_id)
+        if isinstance(record, Record) and record.revision == seen:
+            return result
+    return Applied(ApplyOutcome(record))
+
+
+async def _weigh_as_read(runtime: Runtime, access: Access, record: Record, given: Observation) -> Applied:
+    refused = functools.partial(Applied, revision=record.revision, status=record.status)
+    if not confidence.accepts_evidence(record.status):
+        return refused(ApplyOutcome.INELIGIBLE, reason=f"a {record.status} record accepts no evidence")
+    if errors := tuple(confidence.counter_problems(record)):
+        return refused(ApplyOutcome.INVALID, errors=errors, reason="the record's counters cannot rise")
+    policy, rules = runtime.settings.confidence, rules_of(runtime)
+    claim = Claim(
+        scope=access.scope,
         run_id=given.run_id,
-        verification_round_id=given.round_id,
-        reviewer_identity=principal if given.source == Source.HUMAN else None,
-        rule_version="1.0.0",
-        prior_reuse_confidence=record.confidence,
-        new_reuse_confidence=_score(supporting, contradictions),
-        prior_supporting_validations=record.supporting,
-        new_supporting_validations=supporting,
-        prior_contradictions=record.contradictions,
-        new_contradictions=contradictions,
-        detail=given.detail,
-        assessment_id=None,
-        admission=Admission.HOST_TRUSTED,
+        kind=given.kind,
+        reviewer=access.authorization.principal if given.source == Source.HUMAN else None,
+        round_id=given.round_id,
+        proof=given.proof,
+    )
+    own = experience_id(given.run_id, access.scope)
+    run = (await _own(runtime, access, [own])).get(own) if policy.verifies else None
+    admitted = independence.admit(policy, claim, record.id, record, run, runtime.now())
+    if isinstance(admitted, Refusal):
+        return confidence.unverified(admitted, record.revision, record.status)
+    after = confidence.tally_after(record, given.kind)
+    score = await scored(policy.engine, record, after) if policy.counts else None
+    update = confidence.proposed(record, given, claim.reviewer, admitted, engine.rule(policy.engine), score)
+    event = Transition(
+        event_id=given.event_id,
+        experience_id=record.id,
+        prior_status=record.status,
+        current_status=confidence.status_after(record.status, update),
+        reason=given.reason,
+        producer=given.producer,
+        occurred_at=given.occurred_at,
+        expected_revision=record.revision,
+        confidence=update,
+    )
+    if errors := tuple(confidence.storage_problems(event, given.detail, access.actor)):
+        return Applied(ApplyOutcome.INVALID, event, errors=errors)
+    decide = functools.partial(confidence.decide, event, update, access.actor, rules.now)
+    return await runtime.store.ledger.weigh(
+        access, Proposal(event=event, update=update, decide=decide), rules
     )

@@ -8,9 +8,10 @@ from msgspec.structs import replace
 
 from agentexperience.core.errors import UsageError
 from agentexperience.core.events import Event
-from agentexperience.core.flows.confidence import Confidence
+from agentexperience.core.flows.confidence import admissions, weigh
 from agentexperience.core.flows.runtime import Runtime, cause
 from agentexperience.core.governance import feedback, reuse
+from agentexperience.core.governance.confidence import Observation
 from agentexperience.core.governance.feedback import (
     MOST_EXPOSURES,
     Attribution,
@@ -23,10 +24,13 @@ from agentexperience.core.governance.feedback import (
     Measure,
     Offered,
 )
+from agentexperience.core.governance.independence import Claim
+from agentexperience.core.governance.tokens import Assessment
 from agentexperience.core.ports import Access
 from agentexperience.core.record.feedback import AttributionSource, Benefit, Exposed, StoredFeedback
 from agentexperience.core.record.ids import as_id, experience_id, feedback_ids, rating_id
 from agentexperience.core.record.time import Instant, as_instant
+from agentexperience.core.record.update import Source
 
 _HUMAN_PRODUCER = "experience-reuse-feedback/human-assessment"
 _DENIED = "the authorization does not permit this scope"
@@ -95,7 +99,8 @@ class Feedback:
                 round_id=as_id(comparative.round_id),
             ),
         )
-        return self._reported(offered.run_id, await self._submit(offered))
+        token = human.token if human else None
+        return self._reported(offered.run_id, await self._submit(offered, token))
 
     async def get(self, feedback_id: UUID | str) -> StoredFeedback | None:
         """Return stored feedback, or None if it is missing or out of reach."""
@@ -117,13 +122,13 @@ class Feedback:
             reason = "the run was given no lesson that is in this scope"
             return FeedbackResult(FeedbackOutcome.NO_LESSON_GIVEN, id, reason=reason)
         benefit = Benefit.IMPROVED if helpful else Benefit.HARMED
-        runtime, token = self._vouching(id, run_id, benefit, lessons)
+        # A token carries the host's word from one call to another. Here both are this call.
+        assessment = Assessment(id, tuple(lessons))
 
         async def submit(at: Instant) -> FeedbackResult:
-            offered = feedback.rating(id, noted.record, lessons, benefit, at, token)
-            return await Feedback(runtime, access)._submit(offered)
+            return await self._submit(feedback.rating(id, noted.record, lessons, benefit, at), assessment)
 
-        result = await submit(runtime.now())
+        result = await submit(self._runtime.now())
         # A repeat differs from the first rating only in its instant, so it takes that one's.
         if result.outcome is FeedbackOutcome.CONFLICT and (first := await self.get(id)):
             if first.claimed_benefit != benefit:
@@ -131,7 +136,7 @@ class Feedback:
             return await submit(first.observed_at)
         return result
 
-    async def _submit(self, offered: Offered) -> FeedbackResult:
+    async def _submit(self, offered: Offered, proof: str | Assessment | None) -> FeedbackResult:
         access, id = self._access, offered.feedback_id
         if errors := tuple(feedback.problems(offered)):
             return FeedbackResult(FeedbackOutcome.INVALID, id, errors=errors)
@@ -140,7 +145,7 @@ class Feedback:
         attribution, principal, dropped = offered.attribution, access.authorization.principal, None
         if attribution and (
             faults := list(feedback.weaknesses(attribution, principal))
-            or await self._unverified(offered.run_id, attribution)
+            or await self._unverified(offered.run_id, attribution, proof)
         ):
             attribution, dropped = None, f"the attribution was dropped: {'; '.join(faults)}"
         filed = feedback.submission(offered, attribution, access.scope, principal)
@@ -149,10 +154,9 @@ class Feedback:
         filing = await self._ledger.file(access, filed, self._runtime.now().truncated())
         if refusal := feedback.refusal(filed, filing, access.authorization):
             return refusal
-        token = offered.human.token if offered.human else None
         unmoved = dropped or "exposure without attribution moves nothing"
         lessons = [
-            await self._apply(filed, each, token)
+            await self._apply(filed, each, proof)
             if each.evidence_id
             else Effect(each.experience_id, Disposition.EXPOSURE_ONLY, reason=unmoved)
             for each in filed.exposures
@@ -162,27 +166,43 @@ class Feedback:
             outcome, id, filed.benefit, filed.attribution_source, tuple(lessons), reason=dropped
         )
 
-    # VERIFY
+    async def _unverified(
+        self, run_id: UUID, attribution: Attribution, proof: str | Assessment | None
+    ) -> list[str]:
+        if not self._runtime.settings.confidence.verifies:
+            return []
+        access, human = self._access, isinstance(attribution, HumanAssessment)
+        claim = Claim(
+            scope=access.scope,
+            run_id=run_id,
+            kind=feedback.kind(attribution.benefit),
+            reviewer=access.authorization.principal if human else None,
+            round_id=None if human else attribution.round_id,
+            proof=proof,
+        )
+        verdicts = await admissions(self._runtime, access, claim, attribution.attributed)
+        return list(feedback.unverified(attribution, verdicts))
 
-    async def _apply(self, filed: StoredFeedback, exposed: Exposed, token: str | None) -> Effect:
+    async def _apply(self, filed: StoredFeedback, exposed: Exposed, proof: str | Assessment | None) -> Effect:
         id, human = exposed.experience_id, filed.attribution_source is AttributionSource.HUMAN
         evidence_id, event_id = feedback_ids(filed.feedback_id, id)
         effect = "harm" if filed.benefit is Benefit.HARMED else "improvement"
+        given = Observation(
+            experience_id=id,
+            event_id=event_id,
+            evidence_id=evidence_id,
+            kind=feedback.kind(filed.benefit),
+            source=Source.HUMAN if human else Source.MACHINE,
+            run_id=filed.run_id,
+            round_id=None if human else filed.verification_round_id,
+            reason=f"Reuse feedback {filed.feedback_id} attributed {effect} to this record.",
+            producer=filed.evaluator_id or _HUMAN_PRODUCER,
+            occurred_at=filed.observed_at,
+            detail=filed.rationale,
+            proof=proof,
+        )
         try:
-            applied = await Confidence(self._runtime, self._access).apply(
-                id,
-                event_id=event_id,
-                evidence_id=evidence_id,
-                kind=_kind(filed.benefit),
-                source="Human" if human else "Machine",
-                run_id=filed.run_id,
-                round_id=None if human else filed.verification_round_id,
-                reason=f"Reuse feedback {filed.feedback_id} attributed {effect} to this record.",
-                producer=filed.evaluator_id or _HUMAN_PRODUCER,
-                occurred_at=filed.observed_at,
-                detail=filed.rationale,
-                assessment_token=token,
-            )
+            applied = await weigh(self._runtime, self._access, given)
         except Exception as fault:
             return Effect(id, Disposition.FAILED, evidence_id, reason=cause(fault))
         why = applied.reason or f"applying the evidence ended as {applied.outcome}, and it was not counted"

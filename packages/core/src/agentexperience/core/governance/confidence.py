@@ -1,6 +1,6 @@
 """What each submission of evidence is answered, and how a record's confidence is accounted for."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from enum import StrEnum
 from uuid import UUID
 
@@ -8,11 +8,13 @@ import msgspec
 from msgspec.structs import replace
 
 from agentexperience.core.governance import lifecycle
+from agentexperience.core.governance.independence import Admitted, Refusal
 from agentexperience.core.governance.lifecycle import HistoryOutcome
+from agentexperience.core.governance.tokens import Assessment, names_reviewer
 from agentexperience.core.record.ledger import Problem, Transition
 from agentexperience.core.record.time import Instant
 from agentexperience.core.record.update import Admission, Kind, Source, Update
-from agentexperience.core.record.values import Record
+from agentexperience.core.record.values import ELIGIBLE, Record, Status
 from agentexperience.core.record.weighing import Applied, ApplyOutcome, EvidenceFacts, Weighed, Weighing
 from agentexperience.core.text import is_blank, is_storable
 
@@ -43,7 +45,7 @@ class Observation(msgspec.Struct, frozen=True, kw_only=True):
     producer: str
     occurred_at: Instant
     detail: str | None
-    assessment_token: str | None
+    proof: str | Assessment | None
 
 
 class Filter(StrEnum):
@@ -115,18 +117,69 @@ def request_problems(given: Observation, principal: str) -> Iterator[Problem]:
     if given.source == Source.MACHINE:
         if given.round_id is None or not given.round_id.int:
             yield Problem("VerificationRoundId", "must name the round that machine evidence comes from")
-        if given.assessment_token is not None:
+        if given.proof is not None:
             yield Problem("AssessmentToken", "belongs to human evidence only")
     elif given.source == Source.HUMAN:
         if given.round_id is not None:
             yield Problem("VerificationRoundId", "belongs to machine evidence only")
-        if not principal or is_blank(principal[0]) or is_blank(principal[-1]):
+        if not names_reviewer(principal):
             yield Problem("Authorization.PrincipalId", "must name the reviewer, with no space around it")
     for path, text in (("Reason", given.reason), ("Producer", given.producer)):
         if not isinstance(text, str) or is_blank(text):
             yield Problem(path, "must be text that is not blank")
     if given.occurred_at <= lifecycle.UNSET:
         yield Problem("OccurredAt", "must be set")
+
+
+def accepts_evidence(status: Status) -> bool:
+    return status in ELIGIBLE or status is Status.CONTESTED
+
+
+def status_after(status: Status, update: Update) -> Status:
+    contests = update.counted and update.kind is Kind.CONTRADICTING and status in ELIGIBLE
+    return Status.CONTESTED if contests else status
+
+
+def tally_after(record: Record, kind: str) -> Tally:
+    supports = kind == Kind.SUPPORTING
+    return Tally(record.supporting + supports, record.contradictions + (not supports))
+
+
+def proposed(
+    record: Record,
+    given: Observation,
+    reviewer: str | None,
+    admitted: Admitted,
+    rule: str,
+    score: float | None,
+) -> Update:
+    """Spell out what evidence does to a record. Without a `score` it is recorded, and not counted."""
+    after = tally_after(record, given.kind)
+    update = Update(
+        evidence_id=given.evidence_id,
+        kind=Kind(given.kind),
+        source=Source(given.source),
+        run_id=given.run_id,
+        verification_round_id=given.round_id,
+        reviewer_identity=reviewer,
+        rule_version=rule,
+        prior_reuse_confidence=record.confidence,
+        new_reuse_confidence=record.confidence if score is None else score,
+        prior_supporting_validations=record.supporting,
+        new_supporting_validations=after.supporting,
+        prior_contradictions=record.contradictions,
+        new_contradictions=after.contradicting,
+        detail=given.detail,
+        assessment_id=admitted.assessment_id,
+        admission=admitted.admission,
+    )
+    return update.uncounted() if score is None else update
+
+
+def unverified(refusal: Refusal, revision: int, status: str, event: Transition | None = None) -> Applied:
+    return Applied(
+        ApplyOutcome.UNVERIFIED, event, None, revision, status, reason=refusal.reason, refusal=refusal
+    )
 
 
 def counter_problems(record: Record) -> Iterator[Problem]:
@@ -156,10 +209,7 @@ def decide(
         return Weighing(replace(_applied(event, facts.earlier), replay=True))
     revision, status = event.expected_revision, event.prior_status or event.current_status
     if facts.spent and not facts.taken:
-        reason, replayed = "other evidence has used this assessment", "AssessmentTokenReplayed"
-        return Weighing(
-            Applied(ApplyOutcome.UNVERIFIED, event, None, revision, status, reason=reason, refusal=replayed)
-        )
+        return Weighing(unverified(Refusal.TOKEN_REPLAYED, revision, status, event))
     if refused := lifecycle.refusal(event, facts):
         return Weighing(
             Applied(ApplyOutcome(refused.outcome), event, None, refused.revision, refused.current_status)
@@ -173,10 +223,11 @@ def decide(
     return Weighing(_applied(event, row), row)
 
 
-def report(
-    record: Record, updates: Iterable[Update], filter: Filter, score: Callable[[int, int], float]
-) -> Report:
-    """Account for a record's counters by the updates of its history, oldest first."""
+def report(record: Record, updates: Iterable[Update], filter: Filter) -> Report:
+    """Account for a record's counters by the updates of its history, oldest first.
+
+    The confidence is the stored one: where the tally differs from the stored, the caller scores it.
+    """
     counted: list[Update] = []
     uncounted: dict[str, Update] = {}
     for update in updates:
@@ -200,7 +251,7 @@ def report(
         revision=record.revision,
         status=record.status,
         filter=filter,
-        confidence=record.confidence if tally == stored else score(tally.supporting, tally.contradicting),
+        confidence=record.confidence,
         tally=tally,
         stored_confidence=record.confidence,
         stored=stored,

@@ -1,7 +1,7 @@
 """Which feedback is refused, which attribution is dropped, and what is filed."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from enum import StrEnum
 from uuid import UUID
@@ -9,14 +9,17 @@ from uuid import UUID
 import msgspec
 from msgspec.structs import replace
 
+from agentexperience.core.governance.independence import Admitted, Refusal
 from agentexperience.core.governance.lifecycle import SEALED_PREFIX, empty_ids
+from agentexperience.core.governance.tokens import names_reviewer
 from agentexperience.core.identity import Authorization, Scope
 from agentexperience.core.record.feedback import AttributionSource, Benefit, Exposed, Filing, StoredFeedback
 from agentexperience.core.record.ids import feedback_ids
 from agentexperience.core.record.ledger import Problem
 from agentexperience.core.record.time import Instant, as_instant
+from agentexperience.core.record.update import Kind
 from agentexperience.core.record.values import Evidence, Record, Verification
-from agentexperience.core.text import is_blank, is_storable, trim
+from agentexperience.core.text import is_blank, is_storable
 
 MOST_EXPOSURES = 64
 
@@ -135,9 +138,7 @@ class FeedbackResult(msgspec.Struct, frozen=True):
         return any(each.retryable for each in self.lessons)
 
 
-def rating(
-    id: UUID, run: Record, lessons: Sequence[UUID], benefit: Benefit, at: Instant, token: str | None
-) -> Offered:
+def rating(id: UUID, run: Record, lessons: Sequence[UUID], benefit: Benefit, at: Instant) -> Offered:
     """Spell out a thumbs-up or a thumbs-down, whose ID is also its assessment's."""
     helpful = benefit is Benefit.IMPROVED
     rationale = f"The run was rated {'helpful' if helpful else 'unhelpful'}."
@@ -156,7 +157,6 @@ def rating(
             attributed=lessons,
             rationale=rationale,
             assessed_at=at,
-            token=token,
         ),
         comparative=None,
     )
@@ -222,7 +222,7 @@ def weaknesses(attribution: Attribution, principal: str) -> Iterator[str]:
     if isinstance(attribution, HumanAssessment):
         if not attribution.assessment_id.int:
             yield "its assessment ID is the nil UUID"
-        if is_blank(principal) or trim(principal) != principal:
+        if not names_reviewer(principal):
             yield "the principal, who is its reviewer, is blank or padded"
         return
     if is_blank(attribution.evaluator_id):
@@ -233,6 +233,20 @@ def weaknesses(attribution: Attribution, principal: str) -> Iterator[str]:
     yield from (f"its evidence IDs {fault}" for fault in _id_faults([each.evidence_id for each in items]))
     if any(each.verification_round_id != attribution.round_id for each in items):
         yield "some of its evidence is of another round"
+
+
+def unverified(attribution: Attribution, verdicts: Mapping[UUID, Admitted | Refusal]) -> Iterator[str]:
+    """List what keeps an attribution from being independent evidence about each of its records."""
+    for refused in dict.fromkeys(each for each in verdicts.values() if isinstance(each, Refusal)):
+        ids = ", ".join(str(id) for id, each in verdicts.items() if each is refused)
+        yield f"{refused.reason} ({refused}: {ids})"
+    signed = {each.assessment_id for each in verdicts.values() if isinstance(each, Admitted)}
+    if isinstance(attribution, HumanAssessment) and signed - {attribution.assessment_id}:
+        yield "its token was issued for another assessment ID"
+
+
+def kind(benefit: str) -> Kind:
+    return Kind.CONTRADICTING if benefit == Benefit.HARMED else Kind.SUPPORTING
 
 
 def _grounds(attribution: Attribution) -> tuple[str, Instant]:

@@ -1,6 +1,7 @@
 """A record's first state, and the event that says how it got there."""
 
 from agentexperience.core.errors import UsageError
+from agentexperience.core.governance.engine import score
 from agentexperience.core.record.ids import experience_id, initial_event_id
 from agentexperience.core.record.numbers import shortest
 from agentexperience.core.record.runs import CapturedRun, Evaluation
@@ -15,7 +16,7 @@ from agentexperience.core.record.values import (
 )
 
 PRODUCER = "AgentExperience.ExperienceFinalizationService/1.0.0"
-INITIAL_CONFIDENCE = 2 / 3
+INITIAL_CONFIDENCE = score(1, 0)
 """The run itself is the first supporting validation."""
 
 
