@@ -6,6 +6,7 @@ from pathlib import Path
 
 import msgspec
 
+from agentexperience.core import CONTRACT
 from agentexperience.core.block.frame import render
 from agentexperience.core.block.policy import BlockPolicy, FailureDetail
 from agentexperience.core.block.ranked import Component, Ranked
@@ -19,6 +20,7 @@ def _check(case: Path) -> None:
     options = load(case / "options.json")
     policy = BlockPolicy(
         layout=options["rendering"].lower(),
+        detail=CONTRACT.block.detail,
         failure_detail=_FAILURE_DETAILS[options["failureDetail"]],
         max_records=options["maxRecords"],
         max_bytes=options["maxBytes"],

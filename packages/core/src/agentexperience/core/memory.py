@@ -83,7 +83,7 @@ class Memory:
             keep_arguments={tool: tuple(names) for tool, names in block.keep_arguments.items()},
             ignore_tools=frozenset(block.ignore_tools),
         )
-        if isinstance(reflector, ModelReflector) and (block.layout, block.detail) == ("brief", "safe"):
+        if isinstance(reflector, ModelReflector) and block.detail == "safe":
             logger.warning(
                 'a model writes the lessons, but detail="safe" never shows its text: pass detail="full"'
             )

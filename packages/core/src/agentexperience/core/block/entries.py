@@ -90,7 +90,8 @@ def _environment(environment: Environment) -> str:
 def _body(record: Record, policy: BlockPolicy, lesson: list[str], advice: list[str]) -> list[str]:
     attempts = tried(record, policy)
     if record.model_authored:
-        return [*attempts, AUTHORED, *lesson, *advice, END_AUTHORED]
+        fenced = [AUTHORED, *lesson, *advice, END_AUTHORED] if policy.detail == "full" else []
+        return [*attempts, *fenced]
     return [*lesson, *attempts, *advice]
 
 

@@ -23,7 +23,7 @@ class BlockPolicy(msgspec.Struct, frozen=True, kw_only=True):
 
     layout: Layout = "brief"
     detail: Detail = "safe"
-    """What one run may show to another in `brief`."""
+    """What one run may show to another in `brief`. In every layout, only `full` shows a model's prose."""
     failure_detail: FailureDetail = "class"
     """How much of an error `compact` and `verbose` show."""
     max_records: int = 3
