@@ -30,11 +30,13 @@ VALUES (
     :applied_revision, :actor
 );
 
--- name: promote(experience_id, scope, status, revision, now)$
-UPDATE records
-   SET status = :status, revision = :revision, updated_at = :now
- WHERE experience_id = :experience_id AND scope = :scope AND status = 'Candidate' AND revision = :revision - 1
-RETURNING record;
+-- name: promotable(experience_id, scope, revision)$
+SELECT record
+  FROM records
+ WHERE experience_id = :experience_id AND scope = :scope AND status = 'Candidate' AND revision = :revision - 1;
+
+-- name: promote(record, status, revision, now)!
+UPDATE records SET status = :status, revision = :revision, updated_at = :now WHERE record = :record;
 
 -- name: get_records(ids, fields)
 SELECT experience_id, source_run_id, task_id, status, reuse_confidence, supporting_validations,

@@ -25,17 +25,14 @@ def insert(connection: Connection, access: Access, entries: Sequence[Entry]) -> 
 
 def promote(connection: Connection, access: Access, entry: Entry) -> bool:
     scope, record = scope_number(connection, access.scope), entry.record
-    number = sql.promote(
-        connection,
-        experience_id=str(record.id),
-        scope=scope,
-        status=record.status,
-        revision=record.revision,
-        now=Instant.now().truncated(),
-    )
-    if number is not None:
-        _apply(connection, access, scope, number, entry)
-    return number is not None
+    number = sql.promotable(connection, experience_id=str(record.id), scope=scope, revision=record.revision)
+    if number is None:
+        return False
+    _log(connection, access, number, entry)  # The guards want the event before the change.
+    now = Instant.now().truncated()
+    sql.promote(connection, record=number, status=record.status, revision=record.revision, now=now)
+    _post(connection, scope, number, entry)
+    return True
 
 
 def get(connection: Connection, scope: Scope, ids: Sequence[UUID | str]) -> list[Listed]:
@@ -101,11 +98,12 @@ def _insert(connection: Connection, access: Access, scope: int, entry: Entry) ->
         verified=verdict is Verification.VERIFIED and record.status is not Status.REVOKED,
         failed=verdict is Verification.FAILED,
     )
-    _apply(connection, access, scope, number, entry)
+    _log(connection, access, number, entry)
+    _post(connection, scope, number, entry)
     return True
 
 
-def _apply(connection: Connection, access: Access, scope: int, number: int, entry: Entry) -> None:
+def _log(connection: Connection, access: Access, number: int, entry: Entry) -> None:
     for event in entry.events:
         sql.add_event(
             connection,
@@ -120,5 +118,8 @@ def _apply(connection: Connection, access: Access, scope: int, number: int, entr
             applied_revision=event.expected_revision + 1,
             actor=access.actor,
         )
+
+
+def _post(connection: Connection, scope: int, number: int, entry: Entry) -> None:
     if entry.record.status in ELIGIBLE:
         postings.post(connection, scope, number, entry)
