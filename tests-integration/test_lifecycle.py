@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta, timezone
 from uuid import uuid4
 
 import pytest
@@ -185,6 +185,23 @@ async def test_a_bad_request_or_another_scope_changes_nothing(memory, mine, lear
         await mine.lifecycle.commit(id, **revocation(occurred_at=datetime.now(UTC).replace(tzinfo=None)))
     assert (await stranger.revoke(id, reason="wrong")).outcome == "NotFound"
     assert (await stranger.history(id)).outcome == "NotFound"
+    assert (await mine.get(id)).revision == 1
+
+
+async def test_a_value_of_the_wrong_kind_is_named_and_changes_nothing(mine, learn):
+    id, too_late = await learn(mine, REQUEST), datetime.max.replace(tzinfo=timezone(-timedelta(hours=5)))
+    commits = [("expected_revision", each, "ExpectedRevision") for each in ("1", None, 1.0, True)]
+    commits += [("current_status", each, "CurrentStatus") for each in (None, [], "revoked")]
+    commits += [("prior_status", [], "PriorStatus"), ("occurred_at", too_late, "OccurredAt")]
+
+    for name, value, path in commits:
+        result = await mine.lifecycle.commit(id, **revocation(**{name: value}))
+        assert [each.path for each in result.errors] == [path]
+    for value in ("5", 1.5, True):
+        page = await mine.lifecycle.history(id, limit=value, after=value)
+        assert [each.path for each in page.errors] == ["Limit", "StartAfterRevision"]
+    with pytest.raises(UsageError, match="copies=False"):
+        await mine.lifecycle.revoke(id, reason="wrong", copies=False, same_steps=True)
     assert (await mine.get(id)).revision == 1
 
 

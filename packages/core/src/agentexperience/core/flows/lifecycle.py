@@ -61,11 +61,13 @@ class Lifecycle:
         `same_steps` also takes those for any other request. Calling again on a revoked record takes
         whatever is left, and is `Committed` if there was any.
         """
+        if same_steps and not copies:
+            raise UsageError("same_steps=True takes the copies too, so it cannot go with copies=False")
         key = as_id(id)
         result = await self._move(key, Status.REVOKED, reason)
         taken = left = 0
         revoked = result.outcome in (CommitOutcome.COMMITTED, CommitOutcome.TRANSITION_NOT_ALLOWED)
-        if revoked and (copies or same_steps):
+        if revoked and copies:
             taken, left = await self._revoke_kin(key, reason, same_steps)
         if taken and result.outcome is not CommitOutcome.COMMITTED:
             result = Commit(CommitOutcome.COMMITTED, revision=result.revision)

@@ -27,7 +27,8 @@ SEALED_PREFIX = "aexp-sealed:v1:"
 MOST_EVENTS = 500
 
 UNSET = Instant.parse("0001-01-01T00:00:00Z")
-_STATUSES = frozenset(Status)
+_LAST_INSTANT = Instant.parse("9999-12-31T23:59:59.9999999Z")
+_STATUSES = tuple(Status)  # Not a set: what a host passes may not be hashable.
 _MOVES = frozenset(
     [
         (None, Status.CANDIDATE),
@@ -35,7 +36,7 @@ _MOVES = frozenset(
         (Status.CANDIDATE, Status.QUARANTINED),
         (Status.VALIDATED, Status.REINFORCED),
         *((live, to) for live in ELIGIBLE for to in (Status.CONTESTED, Status.STALE, Status.SUPERSEDED)),
-        *((status, Status.REVOKED) for status in _STATUSES - {Status.REVOKED}),
+        *((status, Status.REVOKED) for status in _STATUSES if status is not Status.REVOKED),
     ]
 )
 
@@ -78,7 +79,7 @@ class Supersession(msgspec.Struct, frozen=True):
 def screen(event: Transition, permitted: bool) -> Commit | None:
     """Refuse what can be refused without a store."""
     prior, current = event.prior_status, event.current_status
-    if {prior, current} - {None} <= _STATUSES and (prior, current) not in _MOVES:
+    if prior in (None, *_STATUSES) and current in _STATUSES and (prior, current) not in _MOVES:
         reason = f"a {prior or 'new'} record cannot become {current}"
         return Commit(CommitOutcome.TRANSITION_NOT_ALLOWED, reason=reason)
     if misuse := _misused_replacement(event):
@@ -106,10 +107,14 @@ def described(errors: tuple[Problem, ...]) -> str | None:
 
 
 def paging_problems(limit: int, after: int | None) -> Iterator[Problem]:
-    if not 1 <= limit <= MOST_EVENTS:
-        yield Problem("Limit", f"must be from 1 to {MOST_EVENTS}")
-    if after is not None and not 0 <= after <= LAST_REVISION:
+    if not _whole(limit, 1, MOST_EVENTS):
+        yield Problem("Limit", f"must be a whole number from 1 to {MOST_EVENTS}")
+    if after is not None and not _whole(after, 0, LAST_REVISION):
         yield Problem("StartAfterRevision", "must be None, or a revision from 0 on")
+
+
+def _whole(number: object, least: int, most: int) -> bool:
+    return type(number) is int and least <= number <= most
 
 
 def history_page(record: Standing | None, events: list[Logged]) -> HistoryPage:
@@ -157,8 +162,10 @@ def problems(event: Transition) -> Iterator[Problem]:
             yield Problem(path, f"must not start with {SEALED_PREFIX}, which marks sealed text")
     if event.occurred_at <= UNSET:
         yield Problem("OccurredAt", "must be set")
-    if not 0 <= event.expected_revision < LAST_REVISION - 1:
-        yield Problem("ExpectedRevision", "must be from 0 on, and leave room for the next revision")
+    elif event.occurred_at > _LAST_INSTANT:
+        yield Problem("OccurredAt", "must be before the year 10000, in UTC")
+    if not _whole(event.expected_revision, 0, LAST_REVISION - 2):
+        yield Problem("ExpectedRevision", "must be a whole number from 0 on, with room for the next revision")
 
 
 def _repeats(event: Transition, stored: Logged) -> bool:
