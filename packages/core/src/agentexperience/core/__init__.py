@@ -17,12 +17,12 @@ from agentexperience.core.errors import (
     UsageError,
 )
 from agentexperience.core.events import Event
+from agentexperience.core.flows.description import Description
 from agentexperience.core.flows.finalize import Finalization, FinalizeOutcome
 from agentexperience.core.flows.index import IndexOutcome, Rebuilt
 from agentexperience.core.flows.keyed import OpenRun
 from agentexperience.core.flows.lifecycle import Revocation
 from agentexperience.core.flows.retrieve import Recalled, RecallOutcome
-from agentexperience.core.governance.description import Description
 from agentexperience.core.governance.engine import ConfidenceEngine
 from agentexperience.core.governance.feedback import (
     ComparativeEvaluation,

@@ -12,6 +12,7 @@ from agentexperience.core.errors import UsageError
 from agentexperience.core.events import Event
 from agentexperience.core.flows.conclusion import Conclusion
 from agentexperience.core.flows.confidence import Confidence
+from agentexperience.core.flows.description import MOST_SHOWN, Description
 from agentexperience.core.flows.feedback import Feedback
 from agentexperience.core.flows.finalize import Finalization, finalize_stored
 from agentexperience.core.flows.index import Index
@@ -21,7 +22,6 @@ from agentexperience.core.flows.lifecycle import Lifecycle
 from agentexperience.core.flows.retrieve import Recalled, RecallOutcome, Request, retrieve
 from agentexperience.core.flows.reuse import credit_soon
 from agentexperience.core.flows.runtime import Runtime
-from agentexperience.core.governance.description import MOST_SHOWN, Description
 from agentexperience.core.identity import Authorization, Identity, require_name
 from agentexperience.core.ports import Access
 from agentexperience.core.record.ids import as_id, new_id
