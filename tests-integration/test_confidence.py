@@ -7,13 +7,13 @@ from uuid import uuid4
 
 import pytest
 
-from agentexperience.core import Identity, Memory, Scope, Settings
+from agentexperience.core import ConfidencePolicy, Identity, Memory, Scope, Settings
 from agentexperience.core.copier import copy_records
 from agentexperience.core.testing.embedder import ScriptedEmbedder
 
 REQUEST = "the refund is stuck on a database lock"
 STRANGER = Identity(principal="svc", scope=Scope("globex", "support", "refunds"))
-TRUSTING = Settings()
+TRUSTING = Settings(confidence=ConfidencePolicy(mode="TrustHostSuppliedIdentifiers"))
 
 
 def observation(**changes):

@@ -7,9 +7,18 @@ from pathlib import Path
 from typing import Any
 from uuid import UUID
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
-from agentexperience.core import CONTRACT, Authorization, Identity, Memory, Scope, UsageError
+from agentexperience.core import (
+    CONTRACT,
+    Authorization,
+    ConfidencePolicy,
+    ExperienceError,
+    Identity,
+    Memory,
+    Scope,
+    UsageError,
+)
 from agentexperience.core.record.codec import record_from_json, record_to_json, to_builtins
 from agentexperience.core.record.ids import reuse_ids
 from agentexperience.core.record.ledger import Logged, Problem, Transition
@@ -17,6 +26,7 @@ from agentexperience.core.record.time import Instant
 from agentexperience.core.record.update import Update, update_cells
 from agentexperience.core.scoped import ScopedMemory
 from agentexperience.core.testing import ScriptedClock
+from tools.conformance._engines import EngineError, engine_of
 from tools.conformance._seeding import scope_of, seed
 from tools.conformance._stores import Site, case_folders, on_stores
 from tools.conformance.cases import Case, expect, load
@@ -30,12 +40,22 @@ def cases(folder: Path) -> Iterator[Case]:
 async def check(steps: dict[str, Any], case: Path, site: Site) -> None:
     given, expected, clock = load(case / "input.json"), load(case / "expected.json"), ScriptedClock()
     seeded = list(map(record_from_json, given["records"]))
-    async with Memory(site.url, settings=CONTRACT, clock=clock) as memory:
+    policy = ConfidencePolicy(
+        mode="TrustHostSuppliedIdentifiers",
+        host_trusted=given["service"]["hostTrustedEvidence"],
+        engine=engine_of(given["service"]["engine"]),
+    )
+    async with Memory(site.url, settings=replace(CONTRACT, confidence=policy), clock=clock) as memory:
         await seed(memory, seeded)
         for number, (step, wanted) in enumerate(zip(given["steps"], expected["results"], strict=True)):
             clock.now = Instant.parse(step["clock"]).to_datetime()
             [name] = step.keys() - {"clock"}
-            actual = to_builtins(await steps[name](memory, step[name]))
+            try:
+                actual = to_builtins(await steps[name](memory, step[name]))
+            except (ExperienceError, EngineError):
+                if not wanted.get("thrown"):
+                    raise
+                actual = {"thrown": True}
             expect({f"results[{number}]": actual}, {f"results[{number}]": _without_prose(wanted)}, 1e-12)
         records, histories = [], []
         for each in seeded:
@@ -48,7 +68,11 @@ async def check(steps: dict[str, Any], case: Path, site: Site) -> None:
 
 
 def _without_prose(result: dict[str, Any]) -> dict[str, Any]:
+    if result.get("thrown"):
+        return {"thrown": True}
     plain = dict(result)
+    if "exposures" in plain:
+        plain["exposures"] = list(map(_without_prose, plain["exposures"]))
     if "errors" in plain:
         plain["errors"] = [each["path"] for each in plain["errors"]]
     if "reason" in plain:
@@ -56,9 +80,13 @@ def _without_prose(result: dict[str, Any]) -> dict[str, Any]:
     return plain
 
 
-def acting(memory: Memory, granted: dict[str, Any], scope: dict[str, Any]) -> ScopedMemory:
+def authorization_of(granted: dict[str, Any]) -> Authorization:
     bounds = {name: granted[f"{name}Id"] for name in Scope.__struct_fields__}
-    authorization = Authorization(principal=granted["principalId"], **bounds)
+    return Authorization(principal=granted["principalId"], **bounds)
+
+
+def acting(memory: Memory, granted: dict[str, Any], scope: dict[str, Any]) -> ScopedMemory:
+    authorization = authorization_of(granted)
     identity = Identity(principal="conformance", scope=scope_of(scope), authorization=authorization)
     return memory.acting_as(identity)
 

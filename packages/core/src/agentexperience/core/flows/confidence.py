@@ -41,12 +41,10 @@ class Confidence:
     def issue_token(self, ids: Iterable[UUID | str], *, run_id: UUID | str, kind: str) -> IssuedToken:
         """Sign that the principal judged these records in a run. Keep this away from agent-driven code."""
         policy = self._runtime.settings.confidence
-        if policy.token_key is None:
-            raise UsageError("issuing a token needs ConfidencePolicy.token_key")
         if isinstance(ids, UUID | str):
             raise UsageError("ids must be a list of record IDs, even for one record")
         return tokens.issue(
-            policy.token_key,
+            policy.signing_key(),
             assessment_id=new_id(),
             reviewer=self._access.authorization,
             scope=self._access.scope,

@@ -33,9 +33,7 @@ class ConfidenceEngine(msgspec.Struct, frozen=True, kw_only=True):
                 f"a confidence engine needs a rule_id of its own: {_RULE_ID} is the built-in rule"
             )
         if not callable(self.score):
-            raise UsageError(
-                "a confidence engine's score is a function of (record, supporting, contradictions)"
-            )
+            raise UsageError("a confidence engine's score must be a function of a record and two counts")
 
 
 def score(supporting: int, contradictions: int) -> float:

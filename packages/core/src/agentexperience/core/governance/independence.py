@@ -56,6 +56,11 @@ class ConfidencePolicy(msgspec.Struct, frozen=True, kw_only=True):
         """Whether admitted evidence moves a record."""
         return self.verifies or self.host_trusted == "Counted"
 
+    def signing_key(self) -> bytes:
+        if self.token_key is None:
+            raise UsageError("issuing a token needs ConfidencePolicy.token_key")
+        return self.token_key
+
     def __rich_repr__(self) -> Iterator[tuple[str, object]]:  # type: ignore[override]
         return ((name, getattr(self, name)) for name in self.__struct_fields__ if name != "token_key")
 
