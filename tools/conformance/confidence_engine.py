@@ -41,8 +41,8 @@ async def _check(case: Path) -> None:
     except UsageError as error:
         if not isinstance(refusal := expected["refusal"], dict):
             raise
-        parameter = refusal["parameter"]
-        if parameter and _OUR_NAMES.get(parameter, parameter) not in str(error):
+        parameter: str = refusal["parameter"] or ""
+        if _OUR_NAMES.get(parameter, parameter) not in str(error):
             raise AssertionError(f"the refusal does not name {parameter}") from error
     else:
         expect({"refusal": None} | to_builtins(actual), expected, 1e-12)

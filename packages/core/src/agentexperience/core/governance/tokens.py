@@ -103,7 +103,7 @@ def verify(
         version == _VERSION
         and 1 <= count <= _MOST_RECORDS
         and len(records) == 16 * count
-        and (signed_kind, kind) in enumerate(_KINDS)
+        and _KINDS[signed_kind : signed_kind + 1] == (kind,)
         and 0 <= issued <= moment + _CLOCK_SKEW_MS
         and 0 < expiry - issued <= LONGEST_LIFETIME * 1000
     ):
