@@ -35,7 +35,8 @@ class Memory:
     """Experience memory on one database. Making one does no I/O; closing it awaits its background work.
 
     `database` is a SQLite file's path, ":memory:", a URL, or a store. `detail`, `layout`,
-    `keep_arguments` and `ignore_tools` override those of `settings.block`.
+    `keep_arguments` and `ignore_tools` override those of `settings.block`. `holdout` is the share of
+    runs that are denied their lessons, so that the benefit can be measured.
     """
 
     def __init__(
@@ -44,6 +45,7 @@ class Memory:
         *,
         embedder: Embedder | None = None,
         detail: Detail | None = None,
+        holdout: float | None = None,
         layout: Layout | None = None,
         keep_arguments: Mapping[str, Iterable[str]] | None = None,
         ignore_tools: Iterable[str] | None = None,
@@ -69,6 +71,8 @@ class Memory:
         if application_version is not None:
             require_name("application_version", application_version)
         settings = settings or Settings()
+        if holdout is not None:
+            settings = replace(settings, holdout=replace(settings.holdout, rate=holdout))
         overrides = {
             "detail": detail,
             "layout": layout,

@@ -2,6 +2,7 @@
 
 import msgspec
 
+from agentexperience.core.benefit.policy import BenefitPolicy, HoldoutPolicy
 from agentexperience.core.block.eligibility import EligibilityPolicy
 from agentexperience.core.block.policy import BlockPolicy
 from agentexperience.core.block.task_text import TaskTextPolicy
@@ -71,6 +72,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     keyed: KeyedPolicy = KeyedPolicy()
     confidence: ConfidencePolicy = ConfidencePolicy()
     reuse: ReusePolicy = ReusePolicy()
+    holdout: HoldoutPolicy = HoldoutPolicy()
+    benefit: BenefitPolicy = BenefitPolicy()
     timeouts: Timeouts = Timeouts()
 
 

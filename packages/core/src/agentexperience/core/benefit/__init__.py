@@ -1,0 +1,1 @@
+"""Measuring whether lessons help: who is held out, what the runs show, and what to do about it."""
