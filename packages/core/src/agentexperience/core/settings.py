@@ -1,5 +1,7 @@
 """Every policy in one value, and the preset that behaves as the other libraries do."""
 
+from datetime import timedelta
+
 import msgspec
 
 from agentexperience.core.benefit.policy import BenefitPolicy, HoldoutPolicy
@@ -96,6 +98,13 @@ CONTRACT = Settings(
         candidates=50,
     ),
     hints=HintPolicy(per_run=0),
+    benefit=BenefitPolicy(
+        enabled=False,
+        estimate="contract",
+        when_scope_hurts="drop_all",
+        prefer_helpful=False,
+        window=timedelta(days=30),
+    ),
     block=BlockPolicy(layout="compact", detail="full", max_records=8),
 )
 """The defaults of AgentExperience.NET. It stores secrets and shows weak matches, as they do."""

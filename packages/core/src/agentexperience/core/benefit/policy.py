@@ -1,6 +1,7 @@
 """The settings of the holdout, and of acting on what it shows."""
 
 from datetime import timedelta
+from typing import Literal
 
 import msgspec
 
@@ -22,6 +23,10 @@ class HoldoutPolicy(msgspec.Struct, frozen=True, kw_only=True):
 class BenefitPolicy(msgspec.Struct, frozen=True, kw_only=True):
     enabled: bool | None = None
     """Whether measured verdicts change what is injected. None means whenever there is a holdout."""
+    estimate: Literal["sequence", "contract"] = "sequence"
+    """Whose verdicts are acted on and exported. The contract's are valid for one look at one lesson."""
+    when_scope_hurts: Literal["drop_behind", "drop_all"] = "drop_behind"
+    """Which lessons go when they hurt together: those whose own runs did worse, or new ones too."""
     prefer_helpful: bool = True
     per_model: bool = False
     window: timedelta | None = None
@@ -32,6 +37,10 @@ class BenefitPolicy(msgspec.Struct, frozen=True, kw_only=True):
     refresh_timeout: timedelta = timedelta(seconds=30)
 
     def __post_init__(self) -> None:
+        if self.estimate not in ("sequence", "contract"):
+            raise UsageError('estimate must be "sequence" or "contract"')
+        if self.when_scope_hurts not in ("drop_behind", "drop_all"):
+            raise UsageError('when_scope_hurts must be "drop_behind" or "drop_all"')
         if self.minimum_runs_per_arm < 1:
             raise UsageError("minimum_runs_per_arm must be at least 1")
         spans = (self.window, self.refresh_interval, self.refresh_timeout)

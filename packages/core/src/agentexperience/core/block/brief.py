@@ -41,13 +41,18 @@ def entry(number: int, ranked: Ranked, policy: BlockPolicy) -> str:
     start = f"--- RECORD {number}: {heading} ---\nConfidence: {standing(ranked)}\n"
     end = f"--- END RECORD {number} ---\n"
     room = min(_MOST_BYTES, policy.max_bytes - _FRAME_BYTES) - _size(start + end)
-    for body, limit in _bodies(record, ranked.note or note_of(record, policy), policy):
-        if _size(body) <= min(limit, room):
+    return start + body(record, ranked.note, policy, room) + end
+
+
+def body(record: Record, note: Note | None, policy: BlockPolicy, room: int = _MOST_BYTES) -> str:
+    """Write the lines that are the lesson itself, in `room` bytes if they can be."""
+    for text, limit in _bodies(record, note or note_of(record, policy), policy):
+        if _size(text) <= min(limit, room):
             break
     reflection = record.payload.reflection
     if policy.detail == "full" and reflection is not None and reflection.model_authored:
-        body += _authored(reflection, room - _size(body))
-    return start + body + end
+        text += _authored(reflection, room - _size(text))
+    return text
 
 
 def _authored(reflection: Reflection, room: int) -> str:

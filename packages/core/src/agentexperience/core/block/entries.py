@@ -61,6 +61,11 @@ def verbose(number: int, ranked: Ranked, policy: BlockPolicy) -> str:
     return _closed(number, lines)
 
 
+def lesson_text(record: Record, policy: BlockPolicy) -> str:
+    """Write the lines of `verbose` that are the lesson itself."""
+    return "\n".join(_body(record, policy, *_verbose_fields(record.payload.reflection))) + "\n"
+
+
 def _closed(number: int, lines: list[str]) -> str:
     return "\n".join(lines) + f"\n--- END RECORD {number} ---\n"
 

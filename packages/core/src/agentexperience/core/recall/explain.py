@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from agentexperience.core.recall.selection import Omission
+from agentexperience.core.recall.steering import HARMFUL
 from agentexperience.core.record.vectors import Fallback
 
 _TERMS_SHOWN = 12
@@ -49,6 +50,8 @@ def why_omitted(omission: Omission, bar: float, min_relevance: float) -> str:
         return f"it is too far below the best match, which raised the bar to {bar:.3f}"
     if omission.reason == "Ineligible":
         return f"when it was read again, {_OMISSIONS.get(omission.detail or '', 'it was not eligible')}"
+    if omission.detail and omission.reason == HARMFUL:
+        return omission.detail[0].lower() + omission.detail[1:].removesuffix(".")
     words = _OMISSIONS.get(omission.reason, omission.reason)
     return f"{words}: {omission.detail}" if omission.detail else words
 

@@ -10,6 +10,7 @@ import msgspec
 from agentexperience.core.block.ranked import Component
 from agentexperience.core.errors import UsageError
 from agentexperience.core.recall.ranking import score
+from agentexperience.core.recall.steering import HARMFUL, Steering, lifted
 from agentexperience.core.record.index import Candidate
 
 Scored: TypeAlias = tuple[float, Candidate]
@@ -70,14 +71,17 @@ def select(
     rank: Callable[[Candidate, float], tuple[Component, ...]],
     policy: SelectionPolicy,
     delivered: Callable[[Candidate], bool] | None = None,
+    steering: Steering | None = None,
+    window: int | None = None,
 ) -> Selection:
     """Drop what is ineligible or weak, fold equal lessons, and order the rest.
 
     What is `delivered` takes no slot but still sets the bar, or each turn would bring weaker matches.
+    What `steering` finds harmful does neither. Past the first `window`, lessons only fill its places.
     """
     omitted: list[Omission] = []
     strong: list[Scored] = []
-    bar = policy.min_relevance
+    bar, steered = policy.min_relevance, False
     for relevance, candidate in sorted(scored, key=itemgetter(0), reverse=True):
         if not relevance:
             break
@@ -90,15 +94,41 @@ def select(
         if reason:
             omitted.append(Omission(candidate.id, reason, None, relevance))
             continue
+        if steering is not None:
+            if steering.harm(candidate):
+                strong.append((relevance, candidate))
+                steered = True
+                continue
+            steered = steered or steering.helps(candidate)
         bar = max(bar, relevance * policy.share_of_best)
         if delivered is not None and delivered(candidate):
             omitted.append(Omission(candidate.id, "AlreadyDelivered", None, relevance))
         else:
             strong.append((relevance, candidate))
 
-    chosen: list[Choice] = []
+    best, rest = _best(strong, len(strong) if steered else limit, rank, policy, omitted)
+    if steering is not None and steered:
+        harms = {candidate.id: why for _, candidate in strong if (why := steering.harm(candidate))}
+        omitted = [
+            Omission(each.id, HARMFUL, harms[each.id], each.relevance) if each.id in harms else each
+            for each in omitted
+        ]
+        return Selection(_steered(best, limit, window, steering, policy.near_equal, omitted), omitted, bar)
+    omitted += (Omission(candidate.id, "OverRecordLimit", None, relevance) for relevance, candidate in rest)
+    return Selection([choice for _, choice in best], omitted, bar)
+
+
+def _best(
+    strong: list[Scored],
+    limit: int,
+    rank: Callable[[Candidate, float], tuple[Component, ...]],
+    policy: SelectionPolicy,
+    omitted: list[Omission],
+) -> tuple[list[tuple[float, Choice]], list[Scored]]:
+    """Return the first `limit` in order, and the rest. Their copies are added to `omitted`."""
+    chosen: list[tuple[float, Choice]] = []
     near: list[tuple[bool, float, int, float, Choice]] = []  # Near-equals of the closest that is left.
-    strong.reverse()
+    strong = strong[::-1]
     while len(chosen) < limit and (near or strong):
         closest = max([each[3] for each in near] or [strong[-1][0]])
         while strong and strong[-1][0] >= closest * policy.near_equal:
@@ -108,14 +138,38 @@ def select(
             lacks_fix = policy.prefer_fixes and not candidate.has_fix
             near.append((lacks_fix, -choice.score, candidate.id.int, relevance, choice))
         near.sort()
-        chosen.append(near.pop(0)[4])
+        chosen.append(near.pop(0)[3:])
         if policy.fold:
-            lesson = chosen[-1].candidate.lesson
+            lesson = chosen[-1][1].candidate.lesson
             rest = [*((each[3], each[4].candidate) for each in near), *strong]
             if copies := [Omission(c.id, "SameLesson", None, r) for r, c in rest if c.lesson == lesson]:
                 omitted += copies
                 near = [each for each in near if each[4].candidate.lesson != lesson]
                 strong = [each for each in strong if each[1].lesson != lesson]
-    rest = [*((each[3], each[4].candidate) for each in near), *reversed(strong)]
-    omitted += (Omission(candidate.id, "OverRecordLimit", None, relevance) for relevance, candidate in rest)
-    return Selection(chosen, omitted, bar)
+    return chosen, [*((each[3], each[4].candidate) for each in near), *reversed(strong)]
+
+
+def _steered(
+    ranked: list[tuple[float, Choice]],
+    limit: int,
+    window: int | None,
+    steering: Steering,
+    near_equal: float,
+    omitted: list[Omission],
+) -> list[Choice]:
+    """Walk the whole ranking with helpful lessons first. Those that are left out are added to `omitted`."""
+    chosen: list[Choice] = []
+    scored = [(relevance, choice.candidate) for relevance, choice in ranked]
+    for index, place in enumerate(lifted(scored, steering, near_equal, window)):
+        relevance, choice = ranked[place]
+        if detail := steering.harm(choice.candidate):
+            reason = HARMFUL
+        elif len(chosen) < limit:
+            chosen.append(choice)
+            continue
+        else:
+            reason = "OverRecordLimit"
+            detail = f"Ranked {index + 1} of {len(ranked)}, beyond the limit of {limit} records."
+        if window is None or index < window:
+            omitted.append(Omission(choice.candidate.id, reason, detail, relevance))
+    return chosen
