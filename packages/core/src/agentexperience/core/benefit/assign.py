@@ -13,9 +13,7 @@ _PROVIDER_KEY = re.compile(r"[A-Za-z0-9._-]{1,100}")
 
 def require_provider_key(key: object) -> str:
     if not isinstance(key, str) or not _PROVIDER_KEY.fullmatch(key):
-        raise UsageError(
-            "a provider's key must be 1 to 100 ASCII letters, digits, dots, hyphens or underscores"
-        )
+        raise UsageError("a provider's key must be 1 to 100 characters from A-Z, a-z, 0-9 and ._-")
     return key
 
 

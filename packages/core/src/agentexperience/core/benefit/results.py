@@ -25,7 +25,10 @@ class ArmResult(msgspec.Struct, frozen=True, kw_only=True):
     pending: int = 0
     rate: Interval | None = None
     failed_calls: Interval | None = None
-    """The mean of a run, as are the next two. None when too few runs reported it."""
+    """The mean of a run, as are the next two. None when too few runs reported it.
+
+    Their intervals are asymptotic: they do not allow for a rare huge run that has not come yet.
+    """
     tool_calls: Interval | None = None
     tokens: Interval | None = None
 
@@ -39,7 +42,10 @@ class Effect(msgspec.Struct, frozen=True, kw_only=True):
     difference: Interval | None = None
     """In the share of runs that verified."""
     runs_needed: int | None = None
-    """With no evidence yet, about how many more runs would show a gain of ten points."""
+    """With no evidence yet, about how many more runs would show a gain of ten points.
+
+    0 when the runs so far would probably have shown it. None when an arm gets no runs.
+    """
 
 
 class LessonEffect(Effect, frozen=True, kw_only=True):
