@@ -1,5 +1,6 @@
 """Seeded simulations of the holdout: how often a verdict is false, and how soon a true one comes."""
 
+import math
 import random
 import statistics
 import time
@@ -86,6 +87,28 @@ def first_verdicts(
                 break
 
 
+def means_missed(draw: Callable[[random.Random], float], truth: float, trials: int = 1_000) -> int:
+    """Count the trials of 500 runs in which the interval of a mean ever misses it, looking every 10."""
+    rng, missed = random.Random(0), 0
+    for _ in range(trials):
+        total = squares = 0.0
+        for runs in range(1, 501):
+            value = draw(rng)
+            total, squares = total + value, squares + value * value
+            found = None if runs % 10 else sequence.mean(Sums(runs, total, squares), sequence.ALPHA)
+            if found and not found.lower <= truth <= found.upper:
+                missed += 1
+                break
+    return missed
+
+
+def _means() -> None:
+    geometric = means_missed(lambda rng: int(rng.expovariate(math.log(2))), 1.0)
+    lognormal = means_missed(lambda rng: 1_000 * rng.lognormvariate(0, 1), 1_000 * math.exp(0.5))
+    print(f"\nA mean was ever missed in {geometric / 1_000:.1%} of trials for geometric counts,")
+    print(f"and in {lognormal / 1_000:.1%} for log-normal ones.")
+
+
 def _share(found: Iterator[tuple[int, Verdict]], only: Verdict | None = None) -> str:
     return f"{sum(only in (None, verdict) for _, verdict in found) / 1_000:.1%}"
 
@@ -135,6 +158,7 @@ def _speed(lessons: int = 5_000) -> None:
 
 async def run(bench: Bench) -> None:
     _rates()
+    _means()
     print("\nRuns until half / nine tenths of 200 trials have found the gain (and as predicted):\n")
     holdouts = (0.05, 0.1, 0.2, 0.5)
     header("gain", *(f"{each:.0%} holdout" for each in holdouts))

@@ -1,4 +1,3 @@
-import random
 import statistics
 from math import lgamma, log, pi
 from uuid import UUID
@@ -12,7 +11,7 @@ from agentexperience.core.benefit import sequence
 from agentexperience.core.benefit.estimate import estimate
 from agentexperience.core.benefit.results import Verdict
 from agentexperience.core.record.trials import Arms, Measured, Sums, Tallies, Tally
-from tools.bench.verdicts import CONTRACT, first_verdicts, ours, striking
+from tools.bench.verdicts import CONTRACT, first_verdicts, means_missed, ours, striking
 
 counts = st.integers(0, 12) | st.integers(0, 400) | st.integers(0, 10_000_000)
 small = st.integers(1, 300)
@@ -133,18 +132,7 @@ def test_the_runs_needed_fall_as_runs_come_and_follow_the_holdout():
 
 
 def test_the_interval_of_a_skewed_count_holds_at_every_look():
-    rng, missed = random.Random(0), 0
-    for _ in range(300):
-        total = squares = 0
-        for runs in range(1, 501):
-            calls = int(rng.expovariate(log(2)))  # Geometric, with a mean of 1.
-            total, squares = total + calls, squares + calls * calls
-            found = runs % 10 == 0 and sequence.mean(Sums(runs, total, squares), 0.05)
-            if found and not found.lower <= 1 <= found.upper:
-                missed += 1
-                break
-
-    assert missed <= 15
+    assert means_missed(lambda rng: int(rng.expovariate(log(2))), 1.0, trials=300) <= 15
 
 
 def test_a_mean_claims_nothing_from_few_runs_and_no_certainty_from_equal_ones():

@@ -16,7 +16,8 @@ from agentexperience.core.record.trials import Sums, Tally
 ALPHA = 0.05
 """The chance of ever being wrong, for one comparison or for one family of them."""
 FEWEST_FOR_A_MEAN = 10
-_MEAN_PRIOR = 0.08  # Makes the interval of a mean tightest at about 100 runs.
+# Tightest at about 800 runs. It is wide at first, when skewed counts understate their variance.
+_MEAN_PRIOR = 0.01
 _LOG_PI = log(pi)
 _Counts: TypeAlias = tuple[int, int]
 """Hits and misses."""
@@ -101,8 +102,8 @@ def mean(sums: Sums, alpha: float) -> Interval | None:
     if runs < FEWEST_FOR_A_MEAN:
         return None
     value = sums.total / runs
-    # The added 1 is one run that differs by one, so that equal runs do not claim certainty.
-    variance = (max(sums.squares - sums.total * value, 0.0) + 1) / (runs - 1)
+    # The added 4 is one run that differs by two, so that equal runs do not claim certainty.
+    variance = (max(sums.squares - sums.total * value, 0.0) + 4) / (runs - 1)
     mixed = runs * _MEAN_PRIOR + 1
     half = sqrt(variance * 2 * mixed / _MEAN_PRIOR * log(sqrt(mixed) / alpha)) / runs
     return Interval(value, max(value - half, 0.0), value + half)
