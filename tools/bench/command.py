@@ -39,6 +39,9 @@ async def _measure(bench: Bench, where: Filled) -> None:
     await bench.time("--help", where, lambda _: command("--help"), repeat=5)
     await bench.time("recall", where, lambda n: command("recall", corpus.queries()[n], *target), repeat=5)
     await bench.time("lessons", where, lambda _: command("lessons", *target), repeat=5)
+    await bench.time("benefit", where, lambda _: command("benefit", *target), repeat=5)
+    file = str(bench.scratch / "measured.md")
+    await bench.time("export", where, lambda _: command("export", file, *target), repeat=5)
 
 
 def _many_runs(source: Path, target: Path) -> Path:
