@@ -5,3 +5,5 @@ GRANT INSERT ON agent_experience_python.notes TO @role@;
 GRANT EXECUTE ON FUNCTION agent_experience_python.read_postings, agent_experience_python.read_candidates TO @role@;
 GRANT INSERT, UPDATE, DELETE ON agent_experience_python.keyed_runs TO @role@;
 GRANT EXECUTE ON FUNCTION agent_experience_python.read_page, agent_experience_python.run_counts TO @role@;
+GRANT INSERT, UPDATE ON agent_experience_python.trial_runs, agent_experience_python.benefit_views TO @role@;
+GRANT INSERT ON agent_experience_python.trial_lessons TO @role@;

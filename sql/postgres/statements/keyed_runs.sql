@@ -2,7 +2,7 @@
 scope_key = (SELECT agent_experience_python.scope_key($1::text[]))
 
 -- name: keyed_run_columns!
-key, version, run_id, task_id, subject, (extract(epoch FROM deadline_at) * 10000000)::bigint, state
+key, version, run_id, task_id, subject, (extract(epoch FROM deadline_at) * 10000000)::bigint, state, holdout
 
 -- name: read_run
 SELECT @keyed_run_columns@ FROM agent_experience_python.keyed_runs WHERE @declared@ AND @by_scope_key@ AND key = $3
@@ -15,13 +15,14 @@ SELECT @keyed_run_columns@
  ORDER BY key LIMIT $5
 
 -- name: add_run
-INSERT INTO agent_experience_python.keyed_runs (scope, key, version, run_id, task_id, subject, deadline_at, state)
-SELECT $1, $3, $4, $5, $6, $7, $8, $9 WHERE @declared@
+INSERT INTO agent_experience_python.keyed_runs
+       (scope, key, version, run_id, task_id, subject, deadline_at, state, holdout)
+SELECT $1, $3, $4, $5, $6, $7, $8, $9, $10 WHERE @declared@
 ON CONFLICT DO NOTHING
 RETURNING version
 
 -- name: swap_run
 UPDATE agent_experience_python.keyed_runs
-   SET version = $4, run_id = $5, task_id = $6, subject = $7, deadline_at = $8, state = $9
+   SET version = $4, run_id = $5, task_id = $6, subject = $7, deadline_at = $8, state = $9, holdout = $10
  WHERE @declared@ AND @by_scope_key@ AND key = $3 AND version = $4::integer - 1
 RETURNING version

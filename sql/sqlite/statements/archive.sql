@@ -32,8 +32,28 @@ SELECT experience_id AS belongs_to, experience_id, last_injected_at, injection_c
 
 -- name: history_3_keyed_runs(last, fields)
 -- These belong to the scope, so they go with its last batch.
-SELECT key, version, run_id, task_id, subject, deadline_at, state
+SELECT key, version, run_id, task_id, subject, deadline_at, state, holdout
   FROM keyed_runs
+ WHERE :last AND scope = (SELECT scope FROM scopes WHERE fields = :fields);
+
+-- name: history_4_experience_holdout_assignments(ids)
+SELECT experience_id AS belongs_to, run_id, experience_id, revision, arm, assigned_at
+  FROM json_each(:ids) AS wanted
+ CROSS JOIN holdout_assignments ON experience_id = wanted.value;
+
+-- name: history_4_trial_lessons(ids)
+SELECT experience_id AS belongs_to, run_id, lesson, experience_id, assigned_at
+  FROM json_each(:ids) AS wanted
+ CROSS JOIN trial_lessons ON experience_id = wanted.value;
+
+-- name: history_5_experience_provider_holdout_assignments(last, fields)
+SELECT run_id, provider_key, arm, assigned_at
+  FROM provider_assignments
+ WHERE :last AND scope = (SELECT scope FROM scopes WHERE fields = :fields);
+
+-- name: history_5_trial_runs(last, fields)
+SELECT run_id, subject, deadline_at, model, arm, assigned_at, outcome, failed_calls, tool_calls, tokens
+  FROM trial_runs
  WHERE :last AND scope = (SELECT scope FROM scopes WHERE fields = :fields);
 
 -- name: history_7_reuse_feedback(ids, last, fields)

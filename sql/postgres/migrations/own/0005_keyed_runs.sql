@@ -16,6 +16,7 @@ CREATE TABLE agent_experience_python.keyed_runs (
     subject text,
     deadline_at timestamptz NOT NULL,
     state text,  -- Null once the run is finalized.
+    holdout float8 NOT NULL DEFAULT 0,
     PRIMARY KEY (scope_key, key)
 ) WITH (fillfactor = 70);
 CREATE INDEX keyed_runs_open ON agent_experience_python.keyed_runs (scope_key, key) WHERE state IS NOT NULL;

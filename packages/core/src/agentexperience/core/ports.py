@@ -28,6 +28,7 @@ from agentexperience.core.record.listed import Listed, Position
 from agentexperience.core.record.open_runs import KeyedRun
 from agentexperience.core.record.runs import CapturedRun, Evaluation
 from agentexperience.core.record.time import Instant
+from agentexperience.core.record.trials import Assignment, AssignmentRow, Ended, Tallies
 from agentexperience.core.record.values import Record, Reflection, Status
 from agentexperience.core.record.vectors import Embedding, Indexable, Neighbours, Similar, VectorQuery, Write
 from agentexperience.core.record.weighing import Applied, Proposal, Weighed
@@ -114,8 +115,10 @@ class Injections(Protocol):
 class KeyedRuns(Protocol):
     async def read_run(self, access: Access, key: str) -> KeyedRun | None: ...
 
-    async def swap_run(self, access: Access, run: KeyedRun, entry: Entry | None = None) -> bool:
-        """Write the row, and the entry with it, only if the stored row is the version before."""
+    async def swap_run(
+        self, access: Access, run: KeyedRun, entry: Entry | None = None, ended: Ended | None = None
+    ) -> bool:
+        """Write the row, with the run's entry and its end, only if the stored row is the version before."""
 
     async def open_runs(
         self, access: Access, *, due: Instant | None, after: str, limit: int
@@ -156,7 +159,49 @@ class FeedbackLedger(Protocol):
     async def read(self, access: Access, id: UUID) -> StoredFeedback | None: ...
 
 
+class Trials(Protocol):
+    """The holdout's runs. Each write may be repeated. False or None means that the tables are missing."""
+
+    async def assign(self, access: Access, assignment: Assignment) -> bool:
+        """Write the contract's rows and our own. A run's first arm is kept."""
+
+    async def end(self, access: Access, ended: Ended) -> bool:
+        """Write a run's outcome and usage, whether or not its assignment has arrived."""
+
+    async def refute(self, access: Access, run_id: UUID) -> None: ...
+
+    async def tallies(
+        self,
+        access: Access,
+        *,
+        now: Instant,
+        since: Instant | None = None,
+        by_model: bool = False,
+        provider: str | None = None,
+    ) -> Tallies | None:
+        """Sum up, from one snapshot, the runs that were assigned from `since` on."""
+
+    async def rows(
+        self,
+        access: Access,
+        *,
+        after: AssignmentRow | None,
+        limit: int,
+        since: Instant | None = None,
+        provider: str | None = None,
+    ) -> list[AssignmentRow] | None:
+        """Page the contract's rows by run and record. A provider's rows have the record ID of zeros."""
+
+    async def read_view(self, access: Access) -> str | None:
+        """Return what `write_view` last kept for the scope."""
+
+    async def write_view(self, access: Access, text: str) -> None: ...
+
+
 class Store(Records, Search, Injections, KeyedRuns, Protocol):
+    @property
+    def trials(self) -> Trials: ...
+
     @property
     def ledger(self) -> Ledger: ...
 

@@ -7,6 +7,7 @@ from uuid import UUID
 
 from msgspec.structs import replace
 
+from agentexperience.core.benefit.assign import require_provider_key
 from agentexperience.core.block.frame import without_blocks
 from agentexperience.core.capture.prepare import OpenCall
 from agentexperience.core.capture.schemas import from_function
@@ -15,6 +16,7 @@ from agentexperience.core.flows.conclusion import Conclusion
 from agentexperience.core.flows.deliver import deliver
 from agentexperience.core.flows.finalize import Finalization, FinalizeOutcome
 from agentexperience.core.flows.hints import hint
+from agentexperience.core.flows.holdout import provider_arm
 from agentexperience.core.flows.journal import Journal, Paused
 from agentexperience.core.flows.keyed import Keyed
 from agentexperience.core.flows.retrieve import Recalled, Request
@@ -22,9 +24,12 @@ from agentexperience.core.flows.runtime import Runtime, cause
 from agentexperience.core.flows.thread import Thread
 from agentexperience.core.ports import Access
 from agentexperience.core.record import codec
-from agentexperience.core.record.runs import Ending
+from agentexperience.core.record.runs import Call, Ending
 from agentexperience.core.record.tools import ToolSpec
+from agentexperience.core.record.trials import Arm
 from agentexperience.core.verify.verifiers import AnyVerifier, stated
+
+_MOST_TOKENS = 10**12
 
 
 class PendingCall:
@@ -60,7 +65,7 @@ class Run:
         self._runtime, self._access, self._journal = runtime, access, journal
         self._recall = recall
         self._conclusion = Conclusion(runtime, access, journal, verify)
-        self._started = False
+        self._started = self._join_failed = False
         self.recalled: Recalled | None = None
         """What the look-up found, once it has been made."""
 
@@ -82,6 +87,26 @@ class Run:
     def block(self) -> str:
         """The lessons for the model, to send as a user message; empty when nothing applies."""
         return self._journal.block
+
+    @property
+    def shown(self) -> tuple[UUID, ...]:
+        """The records that the run has been given, in its block or as hints."""
+        return tuple(each.experience_id for each in self._journal.exposures)
+
+    @property
+    def calls(self) -> tuple[Call, ...]:
+        """The calls recorded so far, redacted."""
+        return self._journal.recorder.calls(self._runtime.now())
+
+    @property
+    def tokens(self) -> int | None:
+        """The sum of `add_usage`, or None if there was none."""
+        return self._journal.tokens
+
+    @property
+    def arm(self) -> Arm | None:
+        """The run's arm of the holdout, once it has been due a lesson."""
+        return self._journal.arm
 
     @property
     def stored(self) -> Finalization | None:
@@ -117,16 +142,23 @@ class Run:
         if thread is not None:
             journal.thread = Thread(runtime, self._access, thread)
             self._recall = self._recall and replace(self._recall, thread=journal.thread)
-        if journal.key is not None:
+        if not await self.join():  # Without its opening and its arm, the run gets no lessons.
+            return
+        if self._recall is not None and not journal.resumed:
+            self.recalled = await deliver(runtime, self._access, journal, self._recall)
+
+    async def join(self) -> bool:
+        """Read a keyed run's earlier turns and its ID, once, and say whether that worked. `start` does it."""
+        journal, runtime = self._journal, self._runtime
+        if journal.key is not None and not journal.joined and not self._join_failed:
             try:
                 await runtime.tasks.within(
                     runtime.settings.timeouts.join, Keyed(runtime, self._access).join(journal)
                 )
-            except Exception as error:  # Without its opening and its arm, the run gets no lessons.
+            except Exception as error:
+                self._join_failed = True
                 journal.report(runtime, "join", "Failed", failed=True, reason=cause(error))
-                return
-        if self._recall is not None and not journal.resumed:
-            self.recalled = await deliver(runtime, self._access, journal, self._recall)
+        return not self._join_failed
 
     async def hint(self) -> str:
         """Return an earlier run's fix for a failure since the last look, as a user message; or else ""."""
@@ -148,6 +180,23 @@ class Run:
 
     def set_model(self, name: str | None) -> None:
         self._journal.model = name
+
+    def add_usage(self, tokens: int) -> None:
+        """Count tokens that the run has spent, for the holdout's comparison."""
+        journal = self._journal
+        total = (journal.tokens or 0) + tokens if type(tokens) is int and tokens >= 0 else None
+        if total is None or total > _MOST_TOKENS:
+            reason = f"tokens must be whole numbers from 0 that add up to at most {_MOST_TOKENS:,}"
+            journal.report(self._runtime, "capture", "Adjusted", failed=True, reason=reason)
+        else:
+            journal.tokens = total
+
+    def provider_arm(self, key: str) -> Arm | None:
+        """Enter the run in the holdout of another source of context, which has something to add to it.
+
+        None means that the run is not measured: there is no holdout, or a keyed run has not joined.
+        """
+        return provider_arm(self._runtime, self._access, self._journal, require_provider_key(key))
 
     def begin_call(self, name: str, arguments: object = None) -> PendingCall:
         """Give a call its place before it runs, so that parallel calls keep their order."""
@@ -187,6 +236,7 @@ class Run:
     def pause(self) -> dict[str, Any]:
         """Return the run so far as redacted JSON values, for `resume` in any process."""
         self.delivered()
+        self._journal.suspended = True
         state: dict[str, Any] = codec.to_builtins(self._journal.paused(self._runtime.now()))
         return state
 
@@ -196,7 +246,7 @@ class Run:
         if self._journal.key is not None:
             self._conclusion.verify = None
             if (await self.finish()).outcome is FinalizeOutcome.OPEN:
-                return state | {"task": None, "calls": [], "attempt_errors": []}
+                return state | {"task": None, "calls": [], "attempt_errors": [], "tokens": None}
             state["task"] = self._journal.task and self._journal.recorder.request(self._journal.task)
         return state
 

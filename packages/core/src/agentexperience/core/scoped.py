@@ -10,6 +10,7 @@ from agentexperience.core.capture.environment import attributes
 from agentexperience.core.capture.prepare import Recorder, prepare_request
 from agentexperience.core.errors import UsageError
 from agentexperience.core.events import Event
+from agentexperience.core.flows.benefit import Benefit
 from agentexperience.core.flows.conclusion import Conclusion
 from agentexperience.core.flows.confidence import Confidence
 from agentexperience.core.flows.description import MOST_SHOWN, Description
@@ -47,6 +48,10 @@ class ScopedMemory:
     @property
     def settings(self) -> Settings:
         return self._runtime.settings
+
+    @property
+    def benefit(self) -> Benefit:
+        return Benefit(self._runtime, self._access)
 
     @property
     def feedback(self) -> Feedback:
@@ -111,6 +116,7 @@ class ScopedMemory:
             correlation_id=correlation_id and storable(correlation_id),
             metadata=runtime.metadata | attributes(metadata),
             tools={tool.name: tool for tool in tools},
+            holdout=runtime.settings.holdout.rate,
         )
         request = self._request("", None, require, prefer, correlation_id) if recall else None
         run = Run(runtime, self._access, journal, verify, request)

@@ -18,12 +18,14 @@ from agentexperience.core.record.index import (
 from agentexperience.core.record.listed import Listed, Position
 from agentexperience.core.record.open_runs import KeyedRun
 from agentexperience.core.record.time import Instant
+from agentexperience.core.record.trials import Ended
 from agentexperience.core.record.values import Record, Status
 from agentexperience.postgres import doctor, keyed_runs, migrations, records, restore, search
 from agentexperience.postgres.database import Database
 from agentexperience.postgres.feedback import PostgresFeedback
 from agentexperience.postgres.ledger import PostgresLedger
 from agentexperience.postgres.session import Sessions
+from agentexperience.postgres.trials import PostgresTrials
 
 
 class PostgresStore:
@@ -36,6 +38,7 @@ class PostgresStore:
         self.database = Database(target, **options)
         self.sessions = Sessions(self.database)
         self.feedback = PostgresFeedback(self.sessions)
+        self.trials = PostgresTrials(self.sessions)
         self.ledger = PostgresLedger(self.sessions)
 
     async def migrate(self, **options: Any) -> list[str]:
@@ -94,8 +97,10 @@ class PostgresStore:
     async def read_run(self, access: Access, key: str) -> KeyedRun | None:
         return await self.sessions.run(access, keyed_runs.read, key)
 
-    async def swap_run(self, access: Access, run: KeyedRun, entry: Entry | None = None) -> bool:
-        return await self.sessions.run(access, keyed_runs.swap, run, entry)
+    async def swap_run(
+        self, access: Access, run: KeyedRun, entry: Entry | None = None, ended: Ended | None = None
+    ) -> bool:
+        return await self.sessions.run(access, keyed_runs.swap, run, entry, ended)
 
     async def open_runs(
         self, access: Access, *, due: Instant | None, after: str, limit: int

@@ -47,13 +47,19 @@ class Database:
     def __init__(self, path: str, *, create: bool) -> None:
         self._path = None if path == ":memory:" else Path(path).expanduser().absolute()
         self._create = create
-        self._writer, self._readers = self._threads()
+        self._writer, self._readers, self._scanner = self._threads()
 
     async def read(
         self, work: Callable[Concatenate[sqlite3.Connection, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Run `work` on one snapshot. It never waits for a writer."""
         return await self._run(self._readers, "BEGIN", lambda connection: work(connection, *args, **kwargs))
+
+    async def scan(
+        self, work: Callable[Concatenate[sqlite3.Connection, P], T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Do as `read` does for long work, on a thread that no recall waits for."""
+        return await self._run(self._scanner, "BEGIN", lambda connection: work(connection, *args, **kwargs))
 
     async def write(
         self, work: Callable[Concatenate[sqlite3.Connection, P], T], /, *args: P.args, **kwargs: P.kwargs
@@ -65,15 +71,16 @@ class Database:
 
     async def close(self) -> None:
         """Close every connection. A file is opened again if it is used again."""
-        old = {self._writer, self._readers}
-        self._writer, self._readers = self._threads()
+        old = {self._writer, self._readers, self._scanner}
+        self._writer, self._readers, self._scanner = self._threads()
         for threads in old:
             await asyncio.to_thread(threads.close)
 
-    def _threads(self) -> tuple[_Threads, _Threads]:
+    def _threads(self) -> tuple[_Threads, _Threads, _Threads]:
         writer = _Threads(1, self._connect)
-        # A database in memory exists only within its one connection.
-        return writer, _Threads(_READERS, self._connect) if self._path else writer
+        if self._path is None:  # A database in memory exists only within its one connection.
+            return writer, writer, writer
+        return writer, _Threads(_READERS, self._connect), _Threads(1, self._connect)
 
     async def _run(self, threads: _Threads, begin: str, work: Callable[[sqlite3.Connection], T]) -> T:
         def transact() -> T:

@@ -9,7 +9,8 @@ from agentexperience.core.ports import Access
 from agentexperience.core.record.index import Entry
 from agentexperience.core.record.open_runs import KeyedRun, keyed_run_from
 from agentexperience.core.record.time import Instant
-from agentexperience.sqlite import records
+from agentexperience.core.record.trials import Ended
+from agentexperience.sqlite import records, trials
 from agentexperience.sqlite.rows import fields, scope_number
 from agentexperience.sqlite.statements import sql
 
@@ -19,12 +20,16 @@ def read(connection: Connection, scope: Scope, key: str) -> KeyedRun | None:
     return keyed_run_from(row) if row else None
 
 
-def swap(connection: Connection, access: Access, run: KeyedRun, entry: Entry | None) -> bool:
+def swap(
+    connection: Connection, access: Access, run: KeyedRun, entry: Entry | None, ended: Ended | None
+) -> bool:
     write = sql.add_run if run.version == 1 else sql.swap_run
     values = asdict(run) | {"run_id": str(run.run_id)}
     written = write(connection, scope=scope_number(connection, access.scope), **values) is not None
     if written and entry is not None:
         records.insert(connection, access, [entry])
+    if written and ended is not None:
+        trials.end(connection, access.scope, ended)
     return written
 
 

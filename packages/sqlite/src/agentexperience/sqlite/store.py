@@ -21,11 +21,13 @@ from agentexperience.core.record.index import (
 from agentexperience.core.record.listed import Listed, Position
 from agentexperience.core.record.open_runs import KeyedRun
 from agentexperience.core.record.time import Instant
+from agentexperience.core.record.trials import Ended
 from agentexperience.core.record.values import Record, Status
 from agentexperience.sqlite import archive, keyed_runs, postings, records
 from agentexperience.sqlite.database import Database
 from agentexperience.sqlite.feedback import SqliteFeedback
 from agentexperience.sqlite.ledger import SqliteLedger
+from agentexperience.sqlite.trials import SqliteTrials
 
 
 class SqliteStore:
@@ -35,6 +37,7 @@ class SqliteStore:
         plain = re.sub(r"(?i)^sqlite:///?", "", os.fspath(path))
         self.database = Database(plain or ":memory:", create=create)
         self.feedback = SqliteFeedback(self.database)
+        self.trials = SqliteTrials(self.database)
         self.ledger = SqliteLedger(self.database)
 
     async def migrate(self, **options: Any) -> list[str]:
@@ -93,8 +96,10 @@ class SqliteStore:
     async def read_run(self, access: Access, key: str) -> KeyedRun | None:
         return await self.database.read(keyed_runs.read, access.scope, key)
 
-    async def swap_run(self, access: Access, run: KeyedRun, entry: Entry | None = None) -> bool:
-        return await self.database.write(keyed_runs.swap, access, run, entry)
+    async def swap_run(
+        self, access: Access, run: KeyedRun, entry: Entry | None = None, ended: Ended | None = None
+    ) -> bool:
+        return await self.database.write(keyed_runs.swap, access, run, entry, ended)
 
     async def open_runs(
         self, access: Access, *, due: Instant | None, after: str, limit: int

@@ -10,10 +10,9 @@ import msgspec
 
 from agentexperience.core.benefit.results import Verdict
 from agentexperience.core.errors import FormatError, UsageError
-from agentexperience.core.record.trials import Arm, AssignmentRow
+from agentexperience.core.record.trials import UNKNOWN_MODEL, Arm, AssignmentRow
 from agentexperience.core.text import is_blank, ordinal
 
-UNKNOWN_MODEL = "unknown"
 _Z = 1.959963984540054
 _Kind: TypeAlias = str | tuple[Arm, bool]
 """Why a run is left out, or else its arm and whether it verified."""

@@ -1,6 +1,7 @@
 """Adding an invocation to a keyed run, within the size that an open run may have."""
 
 from collections.abc import Iterable
+from datetime import timedelta
 
 import msgspec
 from msgspec.structs import replace
@@ -12,6 +13,7 @@ from agentexperience.core.errors import UsageError
 from agentexperience.core.record.codec import to_json
 from agentexperience.core.record.open_runs import Turns
 from agentexperience.core.record.runs import Call
+from agentexperience.core.record.time import Duration, Instant
 
 _REMEMBERED, _MOST_ATTEMPTS, _MOST_EXPOSURES = 64, 100, 256
 
@@ -26,6 +28,9 @@ class KeyedPolicy(msgspec.Struct, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if not 0 < self.deadline_days <= 3650 or self.max_calls < 1 or self.max_bytes < 1:
             raise UsageError("deadline_days must be above 0 and at most 3650, and each limit at least 1")
+
+    def deadline(self, started_at: Instant) -> Instant:
+        return Instant(started_at + Duration.of(timedelta(self.deadline_days))).truncated()
 
 
 def tools_of(calls: Iterable[Call]) -> tuple[str, ...]:
@@ -53,6 +58,8 @@ def joined(earlier: Turns, later: Turns, opening_turns: int) -> Turns:
         marks=bounded((*earlier.marks, *later.marks)),
         hinted=tuple(dict.fromkeys((*earlier.hinted, *later.hinted))),
         doubted=tuple(sorted(set(earlier.doubted).difference(tools_of(later.calls)).union(later.doubted))),
+        arm=earlier.arm or later.arm,
+        usage=earlier.usage + later.usage,
         count=earlier.count + later.count,
         applied=(*earlier.applied, *later.applied)[-_REMEMBERED:],
     )

@@ -16,6 +16,7 @@ from agentexperience.core.flows.finalize import (
     draft,
     model_asked,
 )
+from agentexperience.core.flows.holdout import record_end
 from agentexperience.core.flows.index import index_new, index_soon
 from agentexperience.core.flows.journal import Journal
 from agentexperience.core.flows.keyed import Keyed
@@ -23,7 +24,7 @@ from agentexperience.core.flows.reuse import credit, credit_soon
 from agentexperience.core.flows.runtime import Runtime, cause
 from agentexperience.core.ports import Access
 from agentexperience.core.record.open_runs import Turns
-from agentexperience.core.record.runs import Ending, FinishedRun
+from agentexperience.core.record.runs import Ending, Evaluation, FinishedRun
 from agentexperience.core.verify.verifiers import AnyVerifier, judge
 
 
@@ -40,6 +41,7 @@ class Conclusion:
         self._task: asyncio.Task[Finalization] | None = None
         self._released = asyncio.Event()
         self._hosts_own = False
+        self._counted = False
         self.verify = verify
         self.outcome: Finalization | None = None
 
@@ -88,12 +90,15 @@ class Conclusion:
         if access.transaction is None:
             for id in filter(None, (each.id for each in outcomes)):
                 await credit(runtime, access, id)
+            if waiting := [task for each in all for task in each._journal.bookkeeping if not task.done()]:
+                await asyncio.wait(waiting)
         return outcomes
 
     async def _conclude(self) -> Finalization:
         runtime, journal = self._runtime, self._journal
         seconds = runtime.settings.timeouts.finalize
         loop = asyncio.get_running_loop()
+        deadline = loop.time() + seconds
         asked: asyncio.Future[None] = loop.create_future()
         model_asked.set(asked)
         work = loop.create_task(self._store() if journal.key is None else self._add())
@@ -117,14 +122,15 @@ class Conclusion:
                 Finalization(FinalizeOutcome.UNKNOWN, self._stage, reason="the event loop stopped first")
             )
             raise
+        self._count(None)
         self._settle(outcome)
         if self._drafted and outcome.outcome is FinalizeOutcome.VALIDATED:
             await index_soon(runtime, self._access, self._drafted.entry.record, journal.embedded)
         if self._drafted and outcome.id:
             await credit_soon(runtime, self._access, outcome.id)
-        # These began earlier and have the same limit, so waiting adds nothing to a stall.
+        # A script may never close its memory, so these get what is left of the time.
         if waiting := [task for task in journal.bookkeeping if not task.done()]:
-            await asyncio.wait(waiting)
+            await asyncio.wait(waiting, timeout=max(deadline - loop.time(), 0))
         return outcome
 
     async def _store(self) -> Finalization:
@@ -157,6 +163,7 @@ class Conclusion:
             self._stage = Stage.EVALUATE
             policy = runtime.settings.verify
             evaluation = await judge(self.verify, finished, at=at, policy=policy) if self.verify else None
+            self._count(evaluation)
             if evaluation is None:
                 return Finalization(FinalizeOutcome.NO_VERDICT, self._stage)
             self._stage = Stage.LOAD
@@ -164,10 +171,17 @@ class Conclusion:
             self._stage = Stage.REFLECT
             drafted = await draft(runtime, self._access, judged)
         except Exception as fault:
+            self._count(None)
             return Finalization(FinalizeOutcome.FAILED, self._stage, reason=cause(fault))
         if isinstance(drafted, Draft):
             self._drafted = drafted
         return drafted
+
+    def _count(self, evaluation: Evaluation | None) -> None:
+        """Give the holdout the run's outcome. A keyed run's is written when its key is closed."""
+        if self._journal.key is None and (evaluation is not None or not self._counted):
+            self._counted = True
+            record_end(self._runtime, self._access, self._journal, evaluation)
 
     def _report_changes(self) -> None:
         for change in self._journal.recorder.changes:

@@ -7,12 +7,14 @@ from uuid import UUID
 from msgspec.structs import replace
 
 from agentexperience.core.events import Event
+from agentexperience.core.flows.holdout import due_arm, in_background, take_part
 from agentexperience.core.flows.journal import Journal
 from agentexperience.core.flows.retrieve import Lesson, Recalled, RecallOutcome, Request, retrieve
 from agentexperience.core.flows.runtime import Runtime, cause
 from agentexperience.core.flows.thread import Thread
 from agentexperience.core.ports import Access
 from agentexperience.core.record.index import Injection
+from agentexperience.core.record.trials import Arm
 from agentexperience.core.record.values import Exposure
 from agentexperience.core.text import is_blank
 
@@ -21,7 +23,9 @@ _IDLE = {"Skipped": "the run has no request", "SessionBudgetExhausted": "the thr
 
 async def deliver(runtime: Runtime, access: Access, journal: Journal, request: Request) -> Recalled | None:
     """Find the run's lessons, and give it their block. On a thread, that may hold notices alone."""
-    request = replace(request, text=journal.request() or "")
+    request = replace(
+        request, text=journal.request() or "", held_out=due_arm(runtime, journal) is Arm.HOLDOUT
+    )
     found: Recalled | None = None
     idle = "Skipped"
     if journal.thread is not None:
@@ -33,7 +37,7 @@ async def deliver(runtime: Runtime, access: Access, journal: Journal, request: R
         except Exception as error:
             found = Recalled(outcome=RecallOutcome.FAILED, reason=cause(error))
     elif not is_blank(request.text):
-        found = await retrieve(runtime, access, request, journal.embedded)
+        found = await _look_up(runtime, access, journal, request)
     if found is None:
         journal.report(runtime, "inject", idle, reason=_IDLE[idle])
         return None
@@ -47,6 +51,20 @@ async def deliver(runtime: Runtime, access: Access, journal: Journal, request: R
     return found
 
 
+async def _look_up(
+    runtime: Runtime, access: Access, journal: Journal, request: Request, spent: float = 0.0
+) -> Recalled:
+    """Build the block in either arm, so that both take part on the same terms."""
+    found = await retrieve(runtime, access, request, journal.embedded, spent=spent)
+    if found.lessons:
+        take_part(runtime, access, journal, found.lessons)
+    if not request.held_out:
+        return found
+    return replace(
+        found, block="", lessons=(), withdrawn=(), withheld=tuple(each.id for each in found.lessons)
+    )
+
+
 async def _on_thread(
     runtime: Runtime, access: Access, journal: Journal, request: Request, thread: Thread
 ) -> tuple[Recalled | None, str]:
@@ -57,8 +75,8 @@ async def _on_thread(
     found = None
     if not idle:
         spent = time.monotonic() - began
-        found = await retrieve(runtime, access, request, journal.embedded, spent=spent)
-        if found.outcome is RecallOutcome.COMPLETED:
+        found = await _look_up(runtime, access, journal, request, spent)
+        if found.outcome is RecallOutcome.COMPLETED and not request.held_out:
             return found, idle
     notices = thread.write((), runtime.settings.block)  # They are owed whatever became of the search.
     if notices.text:
@@ -71,41 +89,21 @@ def expose(runtime: Runtime, access: Access, journal: Journal, lessons: Sequence
     """Put on record that the run was shown these lessons."""
     journal.exposures += (Exposure(experience_id=each.id, revision=each.revision) for each in lessons)
     ids = tuple(each.id for each in lessons)
-    journal.bookkeeping.append(runtime.tasks.spawn(record_injection(runtime, access, ids, journal.id)))
+    write = runtime.store.record_injection(access, Injection(ids, runtime.now().truncated()))
+    in_background(runtime, journal, "record_injection", write, ids)
 
 
 def injection_event(found: Recalled, run_id: UUID) -> Event:
     failed = found.outcome is not RecallOutcome.COMPLETED
-    delivered = "Injected" if found.lessons else "Retracted" if found.withdrawn else "NothingToInject"
+    nothing = "Withheld" if found.withheld else "NothingToInject"
+    delivered = "Injected" if found.lessons else "Retracted" if found.withdrawn else nothing
     return Event(
         operation="inject",
         outcome=f"Retrieval{found.outcome}" if failed else delivered,
         failed=failed,
         reason=found.reason,
         run_id=run_id,
-        experience_ids=tuple(lesson.id for lesson in found.lessons),
+        experience_ids=found.withheld or tuple(lesson.id for lesson in found.lessons),
         omitted=tuple((each.id, each.reason) for each in found.omitted),
         correlation_id=found.correlation_id,
-    )
-
-
-async def record_injection(runtime: Runtime, access: Access, ids: tuple[UUID, ...], run_id: UUID) -> None:
-    """Count a delivered block. The outcome is reported, never raised."""
-    reason = None
-    try:
-        write = runtime.store.record_injection(access, Injection(ids, runtime.now().truncated()))
-        tracked = await runtime.tasks.within(runtime.settings.timeouts.background, write)
-        outcome = "Recorded" if tracked else "NotTracked"
-    except Exception as error:
-        outcome = "OutcomeUnknown" if isinstance(error, TimeoutError) else "NotRecorded"
-        reason = cause(error)
-    runtime.report(
-        Event(
-            operation="record_injection",
-            outcome=outcome,
-            failed=reason is not None,
-            reason=reason,
-            run_id=run_id,
-            experience_ids=ids,
-        )
     )

@@ -5,6 +5,7 @@ from agentexperience.core.block.hint import render_hint
 from agentexperience.core.block.ranked import Ranked
 from agentexperience.core.capture.signature import signature
 from agentexperience.core.flows.deliver import expose
+from agentexperience.core.flows.holdout import due_arm, take_part
 from agentexperience.core.flows.journal import Journal
 from agentexperience.core.flows.retrieve import Request, lesson_of, recheck
 from agentexperience.core.flows.runtime import Runtime, cause
@@ -15,6 +16,7 @@ from agentexperience.core.recall.failures import best_first, unfixed
 from agentexperience.core.recall.indexing import FAILURE
 from agentexperience.core.record.index import Candidate, CandidateQuery
 from agentexperience.core.record.runs import Call
+from agentexperience.core.record.trials import Arm
 
 _GIVEN = "+"
 """Marks a signature in `journal.hinted` whose look-up gave a hint."""
@@ -35,6 +37,8 @@ async def hint(runtime: Runtime, access: Access, journal: Journal, request: Requ
     try:
         if not access.permitted:
             raise PermissionError
+        if journal.key is not None and not journal.joined:  # Its arm is not known.
+            return ""
         work = _hint(runtime, access, journal, request)
         found = await runtime.tasks.within(runtime.settings.timeouts.hint, work)
     except Exception as error:
@@ -45,7 +49,12 @@ async def hint(runtime: Runtime, access: Access, journal: Journal, request: Requ
         return ""
     key, ranked, text = found
     journal.hinted[journal.hinted.index(key)] = _GIVEN + key
-    expose(runtime, access, journal, [lesson_of(ranked)])
+    lessons = [lesson_of(ranked)]
+    take_part(runtime, access, journal, lessons)
+    if due_arm(runtime, journal) is Arm.HOLDOUT:
+        journal.report(runtime, "recall", "Withheld", experience_ids=(ranked.record.id,))
+        return ""
+    expose(runtime, access, journal, lessons)
     journal.report(runtime, "recall", "Hinted", experience_ids=(ranked.record.id,))
     return text
 

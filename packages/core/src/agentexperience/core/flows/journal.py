@@ -24,6 +24,7 @@ from agentexperience.core.recall.opening import OPENING_TURNS, opening
 from agentexperience.core.record.runs import Call, CapturedRun, Ending, Evaluation, FinishedRun
 from agentexperience.core.record.time import Instant
 from agentexperience.core.record.tools import ToolSpec
+from agentexperience.core.record.trials import Arm
 from agentexperience.core.record.values import Exposure, Provenance
 from agentexperience.core.record.vectors import Vector
 from agentexperience.core.version import VERSION
@@ -41,6 +42,10 @@ class Paused(msgspec.Struct, frozen=True, kw_only=True):
     block: str
     marks: tuple[int, ...] = ()
     hinted: tuple[str, ...] = ()
+    holdout: float = 0.0
+    arm: Arm | None = None
+    measured: bool = False
+    tokens: int | None = None
 
 
 @dataclass(kw_only=True, slots=True)
@@ -74,6 +79,18 @@ class Journal:
     thread: Thread | None = None
     sanitized: bool = False
 
+    holdout: float = 0.0
+    """The rate when the run began."""
+    arm: Arm | None = None
+    measured: bool = False
+    """Whether the run has been given an arm, for our lessons or for a provider."""
+    tokens: int | None = None
+    deadline: Instant | None = None
+    """That of the key's run."""
+    closed: bool = False
+    """Whether the key's run had its outcome before this invocation."""
+    suspended: bool = False
+
     def requests(self) -> list[str]:
         """Return the user's turns, less every secret that has been seen so far."""
         turns = self.earlier if self.task is None else (*self.earlier, self.task)
@@ -103,6 +120,10 @@ class Journal:
             block=self.block,
             marks=self.recorder.marks,
             hinted=tuple(self.hinted),
+            holdout=self.holdout,
+            arm=self.arm,
+            measured=self.measured,
+            tokens=self.tokens,
         )
 
     def resume(self, paused: Paused) -> None:
@@ -111,6 +132,8 @@ class Journal:
         self.attempt_errors = list(paused.attempt_errors)
         self.exposures = list(paused.exposures)
         self.hinted = list(paused.hinted)
+        self.holdout, self.arm, self.measured = paused.holdout, paused.arm, paused.measured
+        self.tokens = paused.tokens
         self.recorder.watch_for(paused.marks)
         self.recorder.extend(paused.calls)
 

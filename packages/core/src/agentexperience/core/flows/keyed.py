@@ -5,7 +5,6 @@ Each change reads the key's row, decides, and writes only if the row is still th
 
 from collections import Counter
 from collections.abc import Coroutine, Iterable
-from datetime import timedelta
 from typing import Any
 from uuid import UUID
 
@@ -27,6 +26,7 @@ from agentexperience.core.flows.finalize import (
     finalize_stored,
 )
 from agentexperience.core.flows.hints import given
+from agentexperience.core.flows.holdout import ended, usage_of
 from agentexperience.core.flows.index import index_soon
 from agentexperience.core.flows.journal import Journal
 from agentexperience.core.flows.lifecycle import Lifecycle
@@ -40,7 +40,8 @@ from agentexperience.core.record.codec import from_json
 from agentexperience.core.record.ids import new_id
 from agentexperience.core.record.open_runs import KeyedRun, Turns
 from agentexperience.core.record.runs import Ending, Evaluation, FinishedRun
-from agentexperience.core.record.time import Duration, Instant
+from agentexperience.core.record.time import Instant
+from agentexperience.core.record.trials import Usage
 from agentexperience.core.record.values import Verification
 from agentexperience.core.reflect.model import ModelReflector
 from agentexperience.core.text import is_blank
@@ -98,9 +99,10 @@ class Keyed:
                     continue
             _require_subject(row, journal)
             journal.id, journal.joined = row.run_id, True
+            journal.holdout, journal.deadline, journal.closed = row.holdout, row.deadline, row.state is None
             if row.state is not None:
                 turns = from_json(row.state, Turns)
-                journal.earlier = turns.requests
+                journal.earlier, journal.arm = turns.requests, turns.arm or journal.arm
                 journal.hinted = list(dict.fromkeys((*turns.hinted, *journal.hinted)))
                 journal.recorder.watch_for(turns.marks)
 
@@ -132,6 +134,8 @@ class Keyed:
             exposures=tuple(journal.exposures),
             marks=recorder.marks,
             hinted=given(journal),
+            arm=journal.arm,
+            usage=usage_of(journal, calls) if journal.holdout else Usage(),
             count=1,
             applied=(new_id(),),
         )
@@ -157,10 +161,11 @@ class Keyed:
                 known = await self._finalized(row)
                 if not added and known.status == "Quarantined" and row.deadline <= journal.started_at:
                     # The sweep took the run from under a turn that belongs to the key's next one.
-                    journal.id, journal.joined = new_id(), False
+                    # It had the old run's arm, so the new one stays out of the holdout.
+                    journal.id, journal.joined, journal.holdout = new_id(), False, 0.0
                     await self.join(journal)
                     continue
-                return await self._withdrawn(known, refuted) if refuted else known
+                return await self._withdrawn(row, known, refuted) if refuted else known
             row = replace(row, subject=row.subject or journal.identity.subject)
             whole, turns = self._extended(row, turn)
             whole.embedded = journal.embedded
@@ -185,7 +190,7 @@ class Keyed:
                     return _OPEN
             elif not strict_tools(verify).isdisjoint(turns.doubted):
                 return _OPEN
-            elif outcome := await self._close(row, whole, run, evaluation):
+            elif outcome := await self._close(row, whole, run, turns.usage, evaluation):
                 return outcome
 
     async def settle(self, key: str, passed: bool, check: str) -> Finalization:
@@ -197,13 +202,13 @@ class Keyed:
         while (row := await self._store.read_run(self._access, key)) is not None:
             if row.state is None:
                 known, refuted = await self._finalized(row), refuted_by(verify)
-                return await self._withdrawn(known, refuted) if refuted else known
+                return await self._withdrawn(row, known, refuted) if refuted else known
             turns = from_json(row.state, Turns)
             whole = self._journal(row, turns)
             run = whole.finished(self._runtime.now(), Ending.COMPLETED, turns.result, None)
             evaluation = await self._judge(verify, run)
             assert evaluation is not None
-            if outcome := await self._close(row, whole, run, evaluation):
+            if outcome := await self._close(row, whole, run, turns.usage, evaluation):
                 return outcome
         return _UNKNOWN_KEY
 
@@ -239,7 +244,7 @@ class Keyed:
             whole = self._journal(row, turns)
             run = whole.finished(now, Ending.COMPLETED, turns.result, None)
             unjudged = evaluate(closed_round=None, checks=(), evidence=(), revision="none", at=now)
-            if outcome := await self._close(row, whole, run, turns.evaluation or unjudged):
+            if outcome := await self._close(row, whole, run, turns.usage, turns.evaluation or unjudged):
                 return outcome
             row = await self._store.read_run(self._access, listed.key)
         return await self._finalized(listed)
@@ -292,8 +297,9 @@ class Keyed:
             run_id=journal.id,
             task_id=journal.task_id,
             subject=journal.identity.subject,
-            deadline=Instant(journal.started_at + Duration.of(timedelta(policy.deadline_days))).truncated(),
+            deadline=policy.deadline(journal.started_at),
             state=encoded(turns, policy),
+            holdout=journal.holdout,
         )
 
     def _extended(self, row: KeyedRun, turn: Turns) -> tuple[Journal, Turns]:
@@ -337,6 +343,7 @@ class Keyed:
             attempt_errors=list(turns.attempt_errors),
             earlier=turns.requests,
             sanitized=True,
+            deadline=row.deadline,
         )
 
     async def _judge(self, verify: AnyVerifier | None, run: FinishedRun) -> Evaluation | None:
@@ -344,7 +351,7 @@ class Keyed:
         return await judge(verify, run, at=at, policy=policy) if verify else None
 
     async def _close(
-        self, row: KeyedRun, journal: Journal, run: FinishedRun, evaluation: Evaluation
+        self, row: KeyedRun, journal: Journal, run: FinishedRun, usage: Usage, evaluation: Evaluation
     ) -> Finalization | None:
         """Write the record and close the row together. Return None if another worker moved first."""
         runtime = self._runtime
@@ -353,8 +360,9 @@ class Keyed:
         if isinstance(drafted, Finalization) and drafted.failed:
             return drafted
         entry = drafted.entry if isinstance(drafted, Draft) else None
+        end = ended(runtime, journal, usage, evaluation) if row.holdout else None
         if not await self._store.swap_run(
-            self._access, replace(row, version=row.version + 1, state=None), entry
+            self._access, replace(row, version=row.version + 1, state=None), entry, end
         ):
             return None
         if not isinstance(drafted, Draft):
@@ -367,7 +375,9 @@ class Keyed:
         known = await finalize_stored(self._runtime, self._access, row.run_id)
         return known if known.id else replace(known, reason="the key's run has ended, and has no record")
 
-    async def _withdrawn(self, known: Finalization, check: str) -> Finalization:
+    async def _withdrawn(self, row: KeyedRun, known: Finalization, check: str) -> Finalization:
+        if row.holdout:
+            await self._store.trials.refute(self._access, row.run_id)
         if known.id is None or known.status in ("Quarantined", "Revoked"):
             return known
         reason = f"The run was settled as failed by the check {check}."

@@ -64,6 +64,8 @@ class Recalled(msgspec.Struct, frozen=True, kw_only=True):
     omitted: tuple[Omission, ...] = ()
     withdrawn: tuple[UUID, ...] = ()
     """The records, delivered earlier on the thread, that the block withdraws."""
+    withheld: tuple[UUID, ...] = ()
+    """The records that the run was due, and was denied because it is held out."""
     truncated: bool = False
     """More records matched than were looked at."""
     fallback: Fallback | None = None
@@ -86,6 +88,8 @@ class Request(msgspec.Struct, frozen=True, kw_only=True):
     """All the tools that the agent has, where that is known."""
     thread: Thread | None = None
     """The conversation's state, where earlier blocks stay in the model's context."""
+    held_out: bool = False
+    """The block will not be delivered, so nothing is staged on the thread."""
 
     def fits(self, metadata: Mapping[str, str]) -> bool:
         return all(key == MODEL_KEY or metadata.get(key) == value for key, value in self.required.items())
@@ -160,7 +164,10 @@ def _written(runtime: Runtime, request: Request, found: Recalled, ranked: list[R
     policy = runtime.settings.block
     if request.limit > policy.max_records:
         policy = msgspec.structs.replace(policy, max_records=request.limit)
-    block = render(ranked, policy) if request.thread is None else request.thread.write(ranked, policy)
+    thread = request.thread
+    block = (
+        render(ranked, policy) if thread is None else thread.write(ranked, policy, stage=not request.held_out)
+    )
     return msgspec.structs.replace(
         found,
         block=block.text,

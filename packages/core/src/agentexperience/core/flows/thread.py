@@ -71,7 +71,7 @@ class Thread:
             deliveries, room = rules.remaining(self._load(), settings.thread)
         return not deliveries or room <= frame_size(settings.block)
 
-    def write(self, ranked: Sequence[Ranked], policy: BlockPolicy) -> Block:
+    def write(self, ranked: Sequence[Ranked], policy: BlockPolicy, *, stage: bool = True) -> Block:
         """Render the notices that are owed and the lessons that are new, and stage them."""
         held = {each.record.id: self._held(each) for each in ranked}
         with _LOCK:
@@ -84,7 +84,7 @@ class Thread:
             block = render(new, policy, withdrawn=owed, budget=left)
             if owed and not block.withdrawn:
                 raise UsageError("the block's max_bytes has no room for a withdrawal notice")
-            if block.text:
+            if block.text and stage:
                 self._add(ledger, block.text, [held[id] for id in block.shown], block.withdrawn)
         return replace(block, omitted=(*((id, "AlreadyDelivered") for id in repeats), *block.omitted))
 

@@ -9,6 +9,7 @@ import msgspec
 from agentexperience.core.record.runs import Call, Evaluation
 from agentexperience.core.record.time import Instant
 from agentexperience.core.record.tools import ToolSpec
+from agentexperience.core.record.trials import Arm, Usage
 from agentexperience.core.record.values import Exposure
 
 
@@ -24,6 +25,8 @@ class KeyedRun(msgspec.Struct, frozen=True, kw_only=True):
     deadline: Instant
     state: str | None
     """`Turns` as JSON, or None once the run has been finalized."""
+    holdout: float = 0.0
+    """The rate when the run was opened, which every invocation of it goes by."""
 
 
 class Turns(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -48,6 +51,9 @@ class Turns(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The tools whose last call proves nothing: its turn broke off, or the host has failed the run since."""
     evaluation: Evaluation | None = None
     """The last verdict, which did not pass."""
+    arm: Arm | None = None
+    usage: Usage = Usage()
+    """Summed only in a holdout, and over all calls, however many are kept."""
     count: int = 0
     applied: tuple[UUID, ...] = ()
     """The last invocations to be added, so that a retry adds none twice."""
@@ -55,7 +61,7 @@ class Turns(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 def keyed_run_from(row: Sequence[Any]) -> KeyedRun:
     """Read a row whose columns are in the order of the fields, with the deadline in ticks."""
-    key, version, run_id, task_id, subject, deadline, state = row
+    key, version, run_id, task_id, subject, deadline, state, holdout = row
     return KeyedRun(
         key=key,
         version=version,
@@ -64,4 +70,5 @@ def keyed_run_from(row: Sequence[Any]) -> KeyedRun:
         subject=subject,
         deadline=Instant(deadline),
         state=state,
+        holdout=holdout,
     )
