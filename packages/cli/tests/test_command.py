@@ -375,3 +375,27 @@ def test_copy_moves_an_import_to_postgresql_once(database, tmp_path):
 
     assert copies == [f"Records of 1 scope: {new} copied, {1 - new} there already.\n" for new in (1, 0)]
     assert "RECORD 1" in CliRunner().invoke(main, ["recall", "stuck lock", "--db", database.app_url]).stdout
+
+
+def test_benefit_and_export_tell_what_the_holdout_measured():
+    async def measure():
+        async with Memory("agentexperience.db", holdout=0.5) as memory:
+            mine = memory.acting_as(Identity.for_development("default"))
+            for _ in range(120):
+                async with mine.run("triage", task=REQUEST) as attempt:
+                    attempt.set_model("small\x1b[2J")
+                    attempt.record_call("release_lock", {}, result="released")
+                    attempt.verdict(attempt.arm != "Holdout")
+
+    run("import", entries=[logged("Something else entirely")])
+    before = run("benefit").stdout
+    asyncio.run(measure())
+    said = run("benefit", "--by-model").stdout
+
+    assert before.startswith("No run has taken part yet.")
+    assert said.startswith("Memory helps.\nGiven it, the share of runs that verified differed by +100 points")
+    assert "Model small\\u001b[2J:" in said
+    assert "the blocks that it was in" in said
+    assert json.loads(run("benefit", "--json").stdout)["verdict"] == "Helps"
+    assert run("export", "out.md").stdout == "Wrote 1 lesson to out.md: 1 added, 0 updated, 0 removed.\n"
+    assert run("export", "none/out.md").stderr == "Error: none/out.md: No such file or directory\n"

@@ -12,9 +12,11 @@ from agentexperience.cli.options import shared_options
 from agentexperience.cli.terminal import one_line
 
 COMMANDS = {
+    "benefit": ("benefit:benefit", "Say whether memory helps, as the holdout measures it."),
     "contest": ("lifecycle:contest", "Withdraw a lesson as disputed."),
     "copy": ("copy:command", "Copy a SQLite file's records to PostgreSQL."),
     "doctor": ("doctor:command", "Check the database, and say how to fix each problem."),
+    "export": ("benefit:export", "Write the lessons that are measured as helping to a file."),
     "history": ("history:command", "List every change to a record, oldest first."),
     "import": ("import_runs:command", "Learn from logged runs."),
     "lessons": ("lessons:command", "List the stored lessons, newest first."),

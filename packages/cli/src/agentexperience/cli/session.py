@@ -101,7 +101,7 @@ def open_memory(
         detail=shared("detail"),
         ignore_tools=shared("ignore_tool"),
         classifiers=classifiers,
-        settings=replace(settings, timeouts=timeouts),
+        settings=replace(settings, timeouts=timeouts, benefit=replace(settings.benefit, enabled=True)),
         on_event=on_event,
         create=create,
     )

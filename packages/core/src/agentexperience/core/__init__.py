@@ -1,5 +1,16 @@
 """Evidence-backed experience memory for AI agents."""
 
+from agentexperience.core.benefit.export import (
+    Export,
+    ExportedLesson,
+    LessonSet,
+    MeasuredLesson,
+    MeasuredPage,
+    Sync,
+)
+from agentexperience.core.benefit.policy import BenefitPolicy, HoldoutPolicy
+from agentexperience.core.benefit.results import Effect, Estimate, Interval, LessonEffect
+from agentexperience.core.benefit.trial_result import TrialResult
 from agentexperience.core.block.eligibility import EligibilityPolicy
 from agentexperience.core.block.listing import LessonPage, LessonView
 from agentexperience.core.block.policy import BlockPolicy
@@ -51,10 +62,12 @@ from agentexperience.core.recall.selection import SelectionPolicy
 from agentexperience.core.record.ledger import Commit, CommitOutcome, Logged
 from agentexperience.core.record.runs import Ending, FinishedRun
 from agentexperience.core.record.tools import ToolSpec
+from agentexperience.core.record.trials import Arm
 from agentexperience.core.record.values import CheckResult, Record, Reflection, Status
 from agentexperience.core.run import Run
 from agentexperience.core.scoped import ScopedMemory
 from agentexperience.core.settings import CONTRACT, Settings, Timeouts
+from agentexperience.core.trial import run_trial
 from agentexperience.core.verify.evaluate import RequiredCheck, Verdict
 from agentexperience.core.verify.evidence import (
     Round,
@@ -68,8 +81,10 @@ from agentexperience.core.verify.verifiers import Approval, all_of, any_of, appr
 __all__ = [
     "CONTRACT",
     "Approval",
+    "Arm",
     "Authorization",
     "BadEntry",
+    "BenefitPolicy",
     "BlockPolicy",
     "CatchAll",
     "CheckResult",
@@ -83,11 +98,15 @@ __all__ = [
     "Deny",
     "Description",
     "Disposition",
+    "Effect",
     "EligibilityPolicy",
     "Embedder",
     "Ending",
+    "Estimate",
     "Event",
     "ExperienceError",
+    "Export",
+    "ExportedLesson",
     "FeedbackOutcome",
     "FeedbackResult",
     "Finalization",
@@ -97,16 +116,22 @@ __all__ = [
     "HintPolicy",
     "HistoryOutcome",
     "HistoryPage",
+    "HoldoutPolicy",
     "HumanAssessment",
     "Identity",
     "ImportReport",
     "IndexOutcome",
+    "Interval",
     "IssuedToken",
     "KeyedPolicy",
+    "LessonEffect",
     "LessonPage",
+    "LessonSet",
     "LessonView",
     "Logged",
     "Measure",
+    "MeasuredLesson",
+    "MeasuredPage",
     "Memory",
     "MissingPackageError",
     "OpenRun",
@@ -130,9 +155,11 @@ __all__ = [
     "StoreError",
     "Supersession",
     "SupersessionOutcome",
+    "Sync",
     "ThreadPolicy",
     "Timeouts",
     "ToolSpec",
+    "TrialResult",
     "UsageError",
     "Verdict",
     "Weights",
@@ -150,6 +177,7 @@ __all__ = [
     "from_json_schema",
     "http_status",
     "import_runs",
+    "run_trial",
     "tool_succeeded",
     "verdict_of",
 ]

@@ -17,8 +17,10 @@ from agentexperience.core.errors import ExperienceError, UsageError
 from agentexperience.core.events import Event
 from agentexperience.core.flows.embedding import Vectors
 from agentexperience.core.flows.runtime import Runtime, cause, logger
+from agentexperience.core.flows.steering import stop_refreshing
 from agentexperience.core.identity import Identity, require_name
 from agentexperience.core.ports import Embedder, Reflector, RiskPolicy, Sanitizer, StorageDecision, Store
+from agentexperience.core.record.time import Instant
 from agentexperience.core.reflect.model import ModelReflector
 from agentexperience.core.scoped import ScopedMemory
 from agentexperience.core.settings import Settings
@@ -58,7 +60,7 @@ class Memory:
         sanitizer: Sanitizer | None = None,
         application_version: str | None = None,
         metadata: Mapping[str, str] | None = None,
-        clock: Callable[[], datetime] | None = None,
+        clock: Callable[[], datetime | Instant] | None = None,
         settings: Settings | None = None,
         create: bool = True,
     ) -> None:
@@ -152,6 +154,7 @@ class Memory:
         try:
             for closer in self._closers:
                 await closer()
+            await stop_refreshing(self._runtime)
             await self._runtime.tasks.drain()
         finally:
             await self.store.close()

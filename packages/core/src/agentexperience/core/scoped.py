@@ -27,7 +27,7 @@ from agentexperience.core.identity import Authorization, Identity, require_name
 from agentexperience.core.ports import Access
 from agentexperience.core.record.ids import as_id, new_id
 from agentexperience.core.record.tools import ToolSpec
-from agentexperience.core.record.values import Record, Status
+from agentexperience.core.record.values import MODEL_KEY, Record, Status
 from agentexperience.core.run import Run
 from agentexperience.core.settings import Settings
 from agentexperience.core.text import storable
@@ -275,6 +275,8 @@ class ScopedMemory:
         return Request(
             text=text,
             limit=limit or settings.block.max_records,
+            window=limit,
+            model=self._runtime.metadata.get(MODEL_KEY),
             required=attributes(require),
             preferred=attributes(prefer),
             correlation_id=correlation_id,

@@ -1,22 +1,17 @@
-"""Reading what the holdout shows."""
+"""What the holdout shows, as a host asks for it."""
 
-import asyncio
+import os
 from datetime import timedelta
 
-from msgspec.structs import replace
-
-from agentexperience.core.benefit.assign import require_provider_key
-from agentexperience.core.benefit.contract import ContractEstimate, Fold
-from agentexperience.core.benefit.estimate import estimate
+from agentexperience.core.benefit.contract import ContractEstimate
+from agentexperience.core.benefit.export import Export, MeasuredPage, Sink
 from agentexperience.core.benefit.results import Estimate
-from agentexperience.core.errors import UsageError
+from agentexperience.core.block.listing import LessonPage
+from agentexperience.core.flows.estimates import read_contract_estimate, read_estimate
+from agentexperience.core.flows.export import export, measured
 from agentexperience.core.flows.runtime import Runtime
+from agentexperience.core.flows.steering import learn_from
 from agentexperience.core.ports import Access
-from agentexperience.core.record.time import Duration, Instant
-from agentexperience.core.record.trials import AssignmentRow
-
-_PAGE = 1_000
-_SLICE = 100
 
 
 class Benefit:
@@ -31,22 +26,10 @@ class Benefit:
         The verdicts hold however often they are read. On a database without our own schema `tracked`
         is False, and only `contract_estimate` has figures.
         """
-        runtime, settings = self._runtime, self._runtime.settings
-        if provider is not None:
-            require_provider_key(provider)
-        if not self._access.permitted:
-            return Estimate(outcome="Denied", tracked=False)
-        now = runtime.now().truncated()
-        tallies = await runtime.store.trials.tallies(
-            self._access,
-            now=now,
-            since=_since(now, settings.benefit.window),
-            by_model=by_model,
-            provider=provider,
-        )
-        if tallies is None:
-            return Estimate(tracked=False)
-        return await asyncio.to_thread(estimate, tallies, settings.holdout.rate)
+        estimate = await read_estimate(self._runtime, self._access, provider=provider, by_model=by_model)
+        if provider is None:
+            await learn_from(self._runtime, self._access, estimate, by_model)
+        return estimate
 
     async def contract_estimate(
         self,
@@ -57,35 +40,19 @@ class Benefit:
         window: timedelta | None = None,
     ) -> ContractEstimate:
         """Return the figures that the other libraries give, which hold for one look at one comparison."""
-        runtime = self._runtime
-        if provider is not None:
-            require_provider_key(provider)
-        if window is not None and window <= timedelta(0):
-            raise UsageError("window must be positive")
-        if minimum_runs_per_arm is None:
-            minimum_runs_per_arm = runtime.settings.benefit.minimum_runs_per_arm
-        fold = Fold(minimum_runs_per_arm, by_model)
-        untracked = ContractEstimate(minimum_runs_per_arm=minimum_runs_per_arm, tracked=False)
-        if not self._access.permitted:
-            return replace(untracked, outcome="Denied")
-        since = _since(runtime.now().truncated(), window)
-        after: AssignmentRow | None = None
-        while True:
-            rows = await runtime.store.trials.rows(
-                self._access, after=after, limit=_PAGE, since=since, provider=provider
-            )
-            if rows is None:
-                return untracked
-            for start in range(0, len(rows), _SLICE):
-                fold.add(rows[start : start + _SLICE])
-                await asyncio.sleep(0)  # Invocations share this event loop.
-            if len(rows) < _PAGE or rows[-1] == after:
-                break
-            after = rows[-1]
-        result = await asyncio.to_thread(fold.result)
-        return result if provider is None else replace(result, lessons=())
+        return await read_contract_estimate(
+            self._runtime,
+            self._access,
+            provider=provider,
+            by_model=by_model,
+            minimum_runs_per_arm=minimum_runs_per_arm,
+            window=window,
+        )
 
+    async def measured(self, page: LessonPage) -> MeasuredPage:
+        """Give each lesson of a listing its `measured_benefit`, or None if no run has measured it."""
+        return await measured(self._runtime, self._access, page)
 
-def _since(now: Instant, window: timedelta | None) -> Instant | None:
-    """A window that reaches back past 1970 leaves out no run."""
-    return None if window is None or Duration.of(window) > now else Instant(now - Duration.of(window))
+    async def export(self, to: str | os.PathLike[str] | Sink) -> Export:
+        """Replace a Markdown file with the lessons that are measured as helping, or hand them to a function."""
+        return await export(self._runtime, self._access, to)

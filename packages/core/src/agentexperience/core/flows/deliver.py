@@ -7,7 +7,7 @@ from uuid import UUID
 from msgspec.structs import replace
 
 from agentexperience.core.events import Event
-from agentexperience.core.flows.holdout import due_arm, in_background, take_part
+from agentexperience.core.flows.holdout import due_arm, in_background, model_of, take_part
 from agentexperience.core.flows.journal import Journal
 from agentexperience.core.flows.retrieve import Lesson, Recalled, RecallOutcome, Request, retrieve
 from agentexperience.core.flows.runtime import Runtime, cause
@@ -26,6 +26,8 @@ async def deliver(runtime: Runtime, access: Access, journal: Journal, request: R
     request = replace(
         request, text=journal.request() or "", held_out=due_arm(runtime, journal) is Arm.HOLDOUT
     )
+    if runtime.settings.benefit.per_model:
+        request = replace(request, model=model_of(journal))
     found: Recalled | None = None
     idle = "Skipped"
     if journal.thread is not None:

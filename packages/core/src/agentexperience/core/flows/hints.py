@@ -5,11 +5,12 @@ from agentexperience.core.block.hint import render_hint
 from agentexperience.core.block.ranked import Ranked
 from agentexperience.core.capture.signature import signature
 from agentexperience.core.flows.deliver import expose
-from agentexperience.core.flows.holdout import due_arm, take_part
+from agentexperience.core.flows.holdout import due_arm, model_of, take_part
 from agentexperience.core.flows.journal import Journal
 from agentexperience.core.flows.retrieve import Request, lesson_of, recheck
 from agentexperience.core.flows.runtime import Runtime, cause
 from agentexperience.core.flows.sanitize import sanitized
+from agentexperience.core.flows.steering import steering
 from agentexperience.core.ports import Access
 from agentexperience.core.recall.bitmaps import assemble, highest
 from agentexperience.core.recall.failures import best_first, unfixed
@@ -85,15 +86,21 @@ async def _look_up(
         key = signature(await sanitized(call, runtime.sanitizer)) or key
     had = {exposure.experience_id for exposure in journal.exposures}
     found = await _fixers(runtime, access, FAILURE + key)
+    verdicts = (
+        await steering(runtime, access, model_of(journal), settings.timeouts.hint / 2) if found else None
+    )
     told = {each.lesson for each in found if each.id in had}
     choices = best_first(
         each
         for each in found
         if each.lesson not in told
+        and not (verdicts and verdicts.harm(each))
         and not (settings.selection.drop_mostly_failed and each.failed_runs > each.verified_runs)
         and not ineligibility(each, settings.eligibility, now)
         and request.fits(each.metadata)
     )
+    if verdicts:  # All of these fixed the very same failure, so none is a weaker match.
+        choices.sort(key=lambda each: not verdicts.helps(each.candidate))
     for at in range(0, len(choices), _READ_WHOLE):
         for ranked in await recheck(runtime, access, request, choices[at : at + _READ_WHOLE], [], now):
             if text := render_hint(ranked, key, settings.block, settings.hints.max_bytes):

@@ -12,6 +12,7 @@ from agentexperience.core.events import Event
 from agentexperience.core.flows.journal import Journal
 from agentexperience.core.flows.retrieve import Lesson
 from agentexperience.core.flows.runtime import Runtime, cause
+from agentexperience.core.flows.steering import count_run
 from agentexperience.core.ports import Access
 from agentexperience.core.record.runs import Call, Evaluation
 from agentexperience.core.record.trials import Arm, Assignment, Ended, Entrant, RunOutcome, Usage
@@ -40,6 +41,8 @@ def take_part(runtime: Runtime, access: Access, journal: Journal, lessons: Seque
         records=records,
         entry=journal.arm is None,
     )
+    if journal.arm is None:
+        count_run(runtime, access)
     journal.arm, journal.measured = arm, True
     write = runtime.store.trials.assign(access, assignment)
     in_background(runtime, journal, "record_holdout", write, tuple(each.id for each in lessons))
@@ -105,11 +108,16 @@ def in_background(
     journal.bookkeeping.append(runtime.tasks.spawn(record()))
 
 
-def _entrant(runtime: Runtime, journal: Journal) -> Entrant:
+def model_of(journal: Journal) -> str | None:
+    """Name the run's model as its record will."""
     model = environment(None, journal.metadata, journal.model).metadata.get(MODEL_KEY, "")
+    return None if is_blank(model) else model
+
+
+def _entrant(runtime: Runtime, journal: Journal) -> Entrant:
     return Entrant(
         run_id=journal.id,
         subject=journal.identity.subject,
         deadline=journal.deadline or runtime.settings.keyed.deadline(journal.started_at),
-        model=None if is_blank(model) else model,
+        model=model_of(journal),
     )

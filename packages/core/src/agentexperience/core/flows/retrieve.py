@@ -14,10 +14,12 @@ from agentexperience.core.events import Event
 from agentexperience.core.flows.nearby import VectorSearch
 from agentexperience.core.flows.runtime import Runtime, cause, refusal
 from agentexperience.core.flows.search import TextSearch
+from agentexperience.core.flows.steering import steering
 from agentexperience.core.flows.thread import Thread
 from agentexperience.core.ports import Access
 from agentexperience.core.recall import ranking
 from agentexperience.core.recall.selection import Choice, Omission, Selection, select
+from agentexperience.core.recall.steering import HARMFUL, Steering
 from agentexperience.core.record.index import Candidate, Noted
 from agentexperience.core.record.time import Instant
 from agentexperience.core.record.values import MODEL_KEY, Record
@@ -28,7 +30,7 @@ _ABANDONED_SEARCHES = 16
 _WIDENINGS = (1, 8, 64)
 _REPLACEMENTS = 4
 _MOST_READ = 200
-_WHOLE_LESSON = ("AlreadyDelivered", "ToolUnavailable")
+_WHOLE_LESSON = ("AlreadyDelivered", "ToolUnavailable", HARMFUL)
 _EXCLUSIONS = {"Status": "IneligibleStatus"}
 
 
@@ -81,6 +83,10 @@ class Request(msgspec.Struct, frozen=True, kw_only=True):
     text: str
     """Prepared already: redacted and within its limit."""
     limit: int
+    window: int | None = None
+    """The limit, if the host named one itself."""
+    model: str | None = None
+    """The agent's, for verdicts by model."""
     required: Mapping[str, str] = {}
     preferred: Mapping[str, str] = {}
     correlation_id: str | None = None
@@ -188,8 +194,11 @@ async def _usable(
     """Choose the winners and read them whole. Only then are their tools known, so some may be replaced."""
     lessons: dict[UUID, int] = {}
     lacking: dict[int, str] = {}
+    verdicts = await steering(runtime, access, request.model, runtime.settings.timeouts.recall / 2)
     for _ in range(_REPLACEMENTS):
-        selection, truncated = await _search(runtime, request, search, nearby, now, lessons, lacking)
+        selection, truncated = await _search(
+            runtime, request, search, nearby, now, lessons, lacking, verdicts
+        )
         ids = [choice.candidate.id for choice in selection.chosen]
         if lacking:  # A tool that is gone tends to be in many lessons, so the runners-up are read too.
             ids += (each.id for each in selection.omitted if each.reason == "OverRecordLimit")
@@ -216,6 +225,7 @@ async def _search(
     now: Instant,
     lessons: dict[UUID, int],
     lacking: Container[int],
+    verdicts: Steering | None,
 ) -> tuple[Selection, bool]:
     """Select from ever wider searches. Each strong candidate's lesson is left in `lessons`."""
     settings = runtime.settings
@@ -247,8 +257,17 @@ async def _search(
             scored = await nearby.fuse(search, scored, limit, skip)
             unseen = max(unseen, nearby.unseen)
         selection = select(
-            scored, limit=request.limit, excluded=excluded, rank=rank, policy=policy, delivered=delivered
+            scored,
+            limit=request.limit,
+            excluded=excluded,
+            rank=rank,
+            policy=policy,
+            delivered=delivered,
+            steering=verdicts,
+            window=request.window,
         )
+        if verdicts is not None and verdicts.silenced:
+            break
         if len(selection.chosen) == request.limit or unseen < selection.bar or not unseen:
             break
         # Copies or ineligible records filled the list, so look past them.

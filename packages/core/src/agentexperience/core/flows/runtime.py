@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from agentexperience.core.benefit.cache import ViewCache
 from agentexperience.core.callbacks import MaybeAwaitable, call
 from agentexperience.core.capture.catch_all import CatchAll
 from agentexperience.core.capture.classifiers import Classifier
@@ -25,7 +26,7 @@ logger = logging.getLogger("agentexperience")
 class Runtime:
     store: Store
     settings: Settings
-    clock: Callable[[], datetime] | None = None
+    clock: Callable[[], datetime | Instant] | None = None
     on_event: Callable[[Event], MaybeAwaitable[object]] | None = None
     reflector: Reflector | None = None
     sanitizer: Sanitizer | None = None
@@ -38,9 +39,11 @@ class Runtime:
     tasks: Tasks = field(default_factory=Tasks)
     vectors: Vectors | None = None
     bitmaps: BitmapCache = field(default_factory=BitmapCache)
+    views: ViewCache = field(default_factory=ViewCache)
 
     def now(self) -> Instant:
-        return Instant.of(self.clock()) if self.clock else Instant.now()
+        moment = self.clock() if self.clock else Instant.now()
+        return moment if isinstance(moment, Instant) else Instant.of(moment)
 
     def report(self, event: Event) -> None:
         """Tell the host of an outcome. This never raises."""

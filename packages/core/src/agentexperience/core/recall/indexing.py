@@ -37,12 +37,17 @@ def entry_for(
         record=record,
         note=note,
         events=events,
-        lesson=int.from_bytes(_digest(steps.fingerprint.encode())[:8], signed=True),
+        lesson=lesson_number(record, steps, policy),
         has_fix=steps.has_fix,
         wordings=tuple(
             Wording(_digest(kind + " ".join(sorted(terms)).encode()), terms) for terms in wordings
         ),
     )
+
+
+def lesson_number(record: Record, note: Note | None, policy: BlockPolicy) -> int:
+    """Return the number that a record shares with its copies."""
+    return int.from_bytes(_digest((note or note_of(record, policy)).fingerprint.encode())[:8], signed=True)
 
 
 def candidates_of(records: Sequence[Record], policy: BlockPolicy) -> list[Candidate]:
