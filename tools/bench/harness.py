@@ -55,15 +55,16 @@ class Bench:
         for store in self.stores:
             for size in self.sizes or (1_000, 10_000):
                 if (store, size) not in self._filled:
-                    self._filled[store, size] = await self._fill(store, size)
+                    self._filled[store, size] = await self.fill(store, size, str(size))
                 yield self._filled[store, size]
 
-    async def _fill(self, store: str, size: int) -> Filled:
+    async def fill(self, store: str, size: int, name: str) -> Filled:
+        """Make a store that no other suite shares."""
         database = None
         if store == "postgres":
             assert self.server
             database = self.cleanup.enter_context(self.server.database())
-        url = database.app_url if database else str(self.scratch / f"{size}.db")
+        url = database.app_url if database else str(self.scratch / f"{name}.db")
         async with Memory(url) as memory:
             await corpus.fill(memory.acting_as(IDENTITY), corpus.requests(size))
         if database:
