@@ -175,3 +175,17 @@ async def test_after_an_error_a_lesson_is_sent_again_only_if_the_thread_lacks_it
         await ask(agent, world.request, session=session)
     await ask(agent, world.request, session=session)
     assert ("previous_response_id" not in service.requests[-1], bool(service.sent()[-1])) == (again, again)
+
+
+@pytest.mark.parametrize("related", [True, False], ids=["block", "hint"])
+@pytest.mark.parametrize("rate", [1e-12, 1])
+async def test_a_held_out_thread_is_sent_no_block_and_no_hint(world, ask, related, rate):
+    await world.learn()
+    service = Service("force", "drain")
+    async with Memory(world.path, holdout=rate) as memory:
+        agent = service.agent(world, memory=memory)
+        await ask(agent, world.request if related else "Count the stock", session=agent.create_session())
+
+    assert any(service.sent() + service.sent(HINT_BEGIN)) == (rate < 1)
+    found = await world.mine.benefit.estimate()
+    assert (found.treatment.runs, found.holdout.runs) == (rate < 1, rate == 1)

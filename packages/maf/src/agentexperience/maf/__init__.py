@@ -1,7 +1,9 @@
 """Experience memory for Microsoft Agent Framework agents."""
 
 from agentexperience.maf.embedder import MafEmbedder
+from agentexperience.maf.measuring import measured
 from agentexperience.maf.reflector import ChatReflector
+from agentexperience.maf.trial import in_trial
 from agentexperience.maf.wiring import use_experience
 
-__all__ = ["ChatReflector", "MafEmbedder", "use_experience"]
+__all__ = ["ChatReflector", "MafEmbedder", "in_trial", "measured", "use_experience"]

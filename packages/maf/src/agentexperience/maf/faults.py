@@ -10,11 +10,14 @@ from agentexperience.core.events import Event
 class Guard:
     """A reusable `with` block that reports an exception by its type instead of raising it."""
 
-    __slots__ = ("_memory", "_operation", "_run_id", "_stage")
+    __slots__ = ("_memory", "_operation", "_outcome", "_run_id", "_stage")
 
-    def __init__(self, memory: Memory, operation: str, stage: str, run_id: UUID | None = None) -> None:
+    def __init__(
+        self, memory: Memory, operation: str, stage: str, run_id: UUID | None = None, outcome: str = "Failed"
+    ) -> None:
         self._memory = memory
         self._operation = operation
+        self._outcome = outcome
         self._stage = stage
         self._run_id = run_id
 
@@ -22,7 +25,7 @@ class Guard:
         self._memory.report(
             Event(
                 operation=self._operation,
-                outcome="Failed",
+                outcome=self._outcome,
                 failed=True,
                 stage=self._stage,
                 reason=reason,

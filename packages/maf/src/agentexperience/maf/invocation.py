@@ -1,7 +1,7 @@
 """One invocation of a wired agent, from its first message to its ending."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any
 
@@ -42,12 +42,13 @@ class Invocation(ChatMiddleware):
         identity: Identity,
         keyed: bool,
         role: str | None,
+        served: dict[str | None, str],
     ) -> None:
         session, messages = invoked.session, invoked.messages
         self.memory = memory
         agent: Any = invoked.agent
         self.agent = agent
-        self._run = run
+        self.run = run
         self._invoked = invoked
         self._session = session
         self._owner = pauses.owner_of(identity)
@@ -69,8 +70,11 @@ class Invocation(ChatMiddleware):
         if paused is not None or keyed:
             self.calls.waiting = paused[1] if paused else pauses.answered_in(messages)
             self.calls.note_rejections(messages)
-        if model := agent.default_options.get("model"):
-            run.set_model(model)
+        # A service answers an alias with a dated name. The look-up, and a run that gets no reply, must count
+        # under the same model as the rest, so `served` keeps the agent's latest answer to each name.
+        self._served = served
+        self._model = (invoked.options or {}).get("model") or agent.default_options.get("model")
+        run.set_model(served.get(self._model, self._model))
 
     def outlive_context(self) -> None:
         """Let go of the framework's context: it will hold the stream, which must stay collectable."""
@@ -84,13 +88,13 @@ class Invocation(ChatMiddleware):
             if not self._started:
                 self._started = True
                 await self._start(context)
-            if self._role is None or not self._run.block:
+            if self._role is None or not self.run.block:
                 return
             asked = blocks.without_replayed(context.input_messages)
             self._asked = [message for message in asked if blocks.is_request(message)] or self._asked
             if self._block is None:
                 # After an approval the framework would put a provider's message behind the tool's result.
-                self._block = blocks.stamped(self._role, self._run.block, None if self._resumed else context)
+                self._block = blocks.stamped(self._role, self.run.block, None if self._resumed else context)
 
     async def process(self, context: ChatContext, call_next: Callable[[], Awaitable[None]]) -> None:
         options = context.options or {}
@@ -134,7 +138,7 @@ class Invocation(ChatMiddleware):
         self._ended = True
         with self._capturing:
             if self._thread is not None and self._thread.advanced:
-                self._run.delivered()
+                self.run.delivered()
             if error is None or isinstance(error, asyncio.CancelledError):
                 await self._finish(Ending.CANCELLED)
             else:
@@ -144,7 +148,7 @@ class Invocation(ChatMiddleware):
         self, ending: Ending, *, result: str | None = None, error: BaseException | None = None
     ) -> None:
         self._wrap_up()
-        await self._run.finish(ending, result=result, error=error)
+        await self.run.finish(ending, result=result, error=error)
 
     async def _pause(self, waiting: dict[str, Content]) -> None:
         if self._session is None and not self._keyed:
@@ -153,21 +157,21 @@ class Invocation(ChatMiddleware):
             )
             return
         self._wrap_up()
-        state = await self._run.suspend()
+        state = await self.run.suspend()
         if self._session is not None:
             pauses.keep(self._session, self._owner, state, waiting)
-        self.memory.report(Event(operation="capture", outcome="Paused", run_id=self._run.id))
+        self.memory.report(Event(operation="capture", outcome="Paused", run_id=self.run.id))
 
     def _wrap_up(self) -> None:
         if self._resumed:
             self.calls.declare_offered()
         # Only now, because a call may have revealed a secret that the request repeats.
-        if self._thread is not None and not self._keyed and (task := self._run.task):
+        if self._thread is not None and not self._keyed and (task := self.run.task):
             self._thread.remember(task)
 
     async def _start(self, context: SessionContext) -> None:
         """Search with the history and the input, and keep the input alone as the run's request."""
-        run, policy = self._run, self.memory.settings.task_text
+        run, policy = self.run, self.memory.settings.task_text
         if self._role is not None:
             with self._injecting:
                 if (specs := tools.whole_set(self._invoked, context)) is not None:
@@ -203,6 +207,15 @@ class Invocation(ChatMiddleware):
 
     def _note_reply(self, response: ChatResponse[Any]) -> None:
         with self._capturing:
-            if response.model:
-                self._run.set_model(response.model)
+            if response.model and response.model.strip():
+                self._served[self._model] = response.model
+                self.run.set_model(response.model)
             self.calls.note_reply(response.messages)
+            # Each reply's own count: the agent's response sums them, but a run that raises has none.
+            if (tokens := _tokens(response.usage_details or {})) is not None:
+                self.run.add_usage(tokens)
+
+
+def _tokens(usage: Mapping[str, Any]) -> int | None:
+    parts = [usage[name] for name in ("input_token_count", "output_token_count") if usage.get(name)]
+    return usage.get("total_token_count") or sum(parts) or None

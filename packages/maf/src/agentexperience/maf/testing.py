@@ -1,6 +1,7 @@
 """A scripted model behind the framework's real tool loop, for tests and examples that need no key."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
+from copy import copy
 from itertools import count
 from typing import Any, TypeAlias
 
@@ -13,6 +14,7 @@ from agent_framework import (
     FunctionInvocationLayer,
     Message,
     ResponseStream,
+    UsageDetails,
 )
 
 from agentexperience.core.errors import UsageError
@@ -45,10 +47,15 @@ class ScriptedClient(FunctionInvocationLayer[Any], ChatMiddlewareLayer[Any], Bas
     """A chat client that plays `turns` in order, or asks a function of the request's messages for each."""
 
     def __init__(
-        self, turns: Iterable[Turn] | Callable[[list[Message]], Turn], *, model: str = "scripted"
+        self,
+        turns: Iterable[Turn] | Callable[[list[Message]], Turn],
+        *,
+        model: str = "scripted",
+        usage: UsageDetails | None = None,
     ) -> None:
         super().__init__()
         self.model = model
+        self._usage = usage
         self.requests: list[list[Message]] = []
         """The messages of every request so far."""
         self.request_options: list[dict[str, Any]] = []
@@ -72,10 +79,15 @@ class ScriptedClient(FunctionInvocationLayer[Any], ChatMiddlewareLayer[Any], Bas
         self.request_options.append(dict(options))
 
         async def whole() -> ChatResponse:
-            return ChatResponse(messages=[Message("assistant", self._reply(request))], model=self.model)
+            return ChatResponse(
+                messages=[Message("assistant", self._reply(request))],
+                model=self.model,
+                usage_details=copy(self._usage),
+            )
 
         async def parts() -> AsyncIterator[ChatResponseUpdate]:
-            for content in self._reply(request):
+            usage = [Content.from_usage(copy(self._usage))] if self._usage else []
+            for content in (*self._reply(request), *usage):
                 yield ChatResponseUpdate(role="assistant", contents=[content], model=self.model)
 
         return ResponseStream(parts(), finalizer=ChatResponse.from_updates) if stream else whole()

@@ -20,7 +20,7 @@ from agent_framework import (
     SessionContext,
 )
 
-from agentexperience.core import Identity, Memory
+from agentexperience.core import Identity, Memory, Run
 from agentexperience.core.callbacks import MaybeAwaitable
 from agentexperience.core.errors import UsageError
 from agentexperience.core.flows.keyed import require_key
@@ -61,7 +61,7 @@ def use_experience(
     the `agent.run()` call. An identity of None runs that invocation without memory. `task_id` defaults to
     the agent's name, and `task` to the user's request. Invocations that share a `key` are one run.
     """
-    wired = _wirable(agent)
+    wired = wirable(agent)
     if not isinstance(memory, Memory):
         raise UsageError(f'memory must be a Memory, such as Memory("lessons.db"), not {_kind(memory)}')
     if isinstance(identity, Identity):
@@ -89,15 +89,19 @@ def use_experience(
         "key": key,
         "correlation_id": correlation_id,
     }
-    capture = _Capture(memory, given, verify, dict(metadata or {}), role if inject else None)
+    capture = Capture(memory, given, verify, dict(metadata or {}), role if inject else None)
     remember_callers(wired)
-    # New lists: the host may share the old ones between agents.
-    wired.middleware = [capture, *(wired.middleware or ())]
-    wired.context_providers = [*wired.context_providers, _Provider(SOURCE)]
+    attach(wired, capture)
     return agent
 
 
-class _Capture(AgentMiddleware):
+def attach(agent: Any, capture: "Capture") -> None:
+    # New lists: the host may share the old ones between agents.
+    agent.middleware = [capture, *(agent.middleware or ())]
+    agent.context_providers = [*agent.context_providers, Provider(SOURCE)]
+
+
+class Capture(AgentMiddleware):
     """The outermost middleware: opens a run for each invocation and sees how it ends."""
 
     def __init__(
@@ -116,6 +120,7 @@ class _Capture(AgentMiddleware):
         self._verify = verify
         self._metadata = metadata
         self._role = role
+        self._served: dict[str | None, str] = {}
         self._opening = Guard(memory, "capture", "StartRun")
 
     async def process(self, context: AgentContext, call_next: Callable[[], Awaitable[None]]) -> None:
@@ -164,8 +169,11 @@ class _Capture(AgentMiddleware):
             metadata=self._metadata,
             source="agentexperience.maf",
         )
+        return self._invocation(context, run, identity, keyed=values["key"] is not None)
+
+    def _invocation(self, context: AgentContext, run: Run, identity: Identity, *, keyed: bool) -> Invocation:
         invocation = Invocation(
-            self._memory, run, context, identity=identity, keyed=values["key"] is not None, role=self._role
+            self._memory, run, context, identity=identity, keyed=keyed, role=self._role, served=self._served
         )
         context.client_kwargs["middleware"] = [invocation.calls, *context.client_kwargs.get("middleware", ())]
         return invocation
@@ -180,7 +188,7 @@ class _Capture(AgentMiddleware):
         return values
 
 
-class _Provider(ContextProvider):
+class Provider(ContextProvider):
     """The last context provider: the one place that sees both the history and the input."""
 
     async def before_run(
@@ -191,7 +199,7 @@ class _Provider(ContextProvider):
             await invocation.prepare(context)
 
 
-def _wirable(agent: Any) -> Any:
+def wirable(agent: Any) -> Any:
     if not (isinstance(agent, AgentMiddlewareLayer) and isinstance(agent, RawAgent)):
         raise UsageError(
             f"{_kind(agent)} does not run both middleware and context providers, so memory would never "
@@ -206,7 +214,7 @@ def _wirable(agent: Any) -> Any:
             "give the agent a client with FunctionInvocationLayer and ChatMiddlewareLayer"
         )
     parts = [*(agent.middleware or ()), *agent.context_providers]
-    if any(isinstance(part, _Capture | _Provider) for part in parts):
+    if any(isinstance(part, Capture | Provider) for part in parts):
         raise UsageError("this agent already has a memory: call use_experience once for each agent")
     return agent
 

@@ -9,7 +9,7 @@ from statistics import fmean
 from agentexperience.core.benefit.results import Interval
 
 _TAIL = 0.025
-_STAKES = (0.2, 0.4, 0.6, 0.8, 0.99)
+_STAKES = (0.05, 0.2, 0.5, 0.8, 0.99)
 _DRAWS = 1999
 
 

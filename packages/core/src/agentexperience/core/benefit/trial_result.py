@@ -61,9 +61,7 @@ class TrialResult(msgspec.Struct, frozen=True, kw_only=True):
             _VERDICTS[self.verdict],
         ]
         if self.tokens is not None and self.tokens.pairs < len(given):
-            lines.append(
-                f"Tokens are those of the {self.tokens.pairs} tasks that reported them in both arms."
-            )
+            lines.append(f"Tokens are from the {self.tokens.pairs} tasks that reported them in both arms.")
         parts = {"learning": learned, "with memory": given, "without memory": self.without_memory}
         lines += (
             f"Task {run.task}, {part}: {run.error}"
