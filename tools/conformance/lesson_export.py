@@ -33,15 +33,24 @@ async def _check(case: Path, site: Site) -> None:
         authorization=Authorization.of("conformance", scope_of(options["authorizedScope"])),
     )
     with TemporaryDirectory() as scratch:
-        file = Path(scratch, "lessons.md")
-        if options["hasPreviousFile"]:
-            mark = b"\xef\xbb\xbf" if options.get("previousFileBom") else b""
-            file.write_bytes(mark + (case / "previous.md").read_bytes())
+        file = _previous_file(case, options, scratch)
         async with Memory(site.url, settings=replace(CONTRACT, benefit=policy), clock=lambda: now) as memory:
             await seed(memory, map(record_from_json, given["records"]))
             await seed_assignments(site, given["assignments"])
             done = await memory.acting_as(identity).benefit.export(file)
-        written = file.read_bytes() if file.exists() else b""
+        _compare(case, done, file)
+
+
+def _previous_file(case: Path, options: dict[str, Any], folder: str) -> Path:
+    file = Path(folder, "lessons.md")
+    if options["hasPreviousFile"]:
+        mark = b"\xef\xbb\xbf" if options.get("previousFileBom") else b""
+        file.write_bytes(mark + (case / "previous.md").read_bytes())
+    return file
+
+
+def _compare(case: Path, done: Export, file: Path) -> None:
+    written = file.read_bytes() if file.exists() else b""
     expected = load(case / "expected.json")
     for holder in (expected, *expected["lessons"]):
         holder["exportedAt"] = str(Instant.parse(holder["exportedAt"]))

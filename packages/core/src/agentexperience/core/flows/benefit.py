@@ -54,5 +54,5 @@ class Benefit:
         return await measured(self._runtime, self._access, page)
 
     async def export(self, to: str | os.PathLike[str] | Sink) -> Export:
-        """Replace a Markdown file with the lessons that are measured as helping, or hand them to a function."""
+        """Replace a Markdown file with the lessons measured as helping, or hand them to a function."""
         return await export(self._runtime, self._access, to)
