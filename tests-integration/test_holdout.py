@@ -2,18 +2,21 @@
 
 import asyncio
 import json
+import threading
 from datetime import UTC, datetime, timedelta
 from uuid import UUID
 
+import asyncpg
 import pytest
 from msgspec.structs import replace
 
-from agentexperience.core import Memory, Scope, Settings, check
+from agentexperience.core import Memory, Scope, Settings, Timeouts, check
 from agentexperience.core.benefit.policy import BenefitPolicy
 from agentexperience.core.copier import copy_records
 from agentexperience.core.errors import StoreError, UsageError
 from agentexperience.core.record.time import Instant
 from agentexperience.core.record.trials import Arms, Sums, Tallies, Tally
+from tools import testdb
 
 TASK = "refund the duplicate charge on the invoice"
 ALL, NONE = 1.0, 1e-12
@@ -372,7 +375,6 @@ async def test_a_copy_moves_the_measurements(tmp_path, database, identity, learn
 
 
 async def test_the_hosts_transaction_does_not_hold_the_outcome(database, identity, learn):
-    asyncpg = pytest.importorskip("asyncpg")
     async with Memory(database.app_url, holdout=ALL) as memory:
         mine = memory.acting_as(identity)
         await learn(mine, TASK)
@@ -388,8 +390,6 @@ async def test_the_hosts_transaction_does_not_hold_the_outcome(database, identit
 
 
 async def test_without_our_schema_only_the_contracts_estimate_has_figures(database, identity, learn, events):
-    from tools import testdb
-
     await testdb.execute(database.superuser_url, "DROP SCHEMA agent_experience_python CASCADE")
     async with Memory(database.app_url, holdout=ALL, settings=MEASURE_ONLY, on_event=events.append) as memory:
         mine = memory.acting_as(identity)
@@ -402,3 +402,27 @@ async def test_without_our_schema_only_the_contracts_estimate_has_figures(databa
         for provider in (None, "mem0"):
             assert (await mine.benefit.contract_estimate(provider=provider)).overall.holdout.successes == 1
         assert outcomes(events, "record_holdout_outcome") == ["NotTracked"]
+
+
+async def test_a_keyed_run_that_could_not_join_gets_no_hint(at, lesson, monkeypatch):
+    async def down(*_):
+        raise StoreError("down")
+
+    worker = at(ALL)
+    monkeypatch.setattr(worker._runtime.store, "read_run", down)
+    async with worker.run("triage", task=TASK, key="k") as run:
+        run.record_call("refund", {"force": True}, error="exit 3")
+
+        assert (run.block, await run.hint(), run.arm, run.provider_arm("mem0")) == ("", "", None, None)
+
+
+async def test_long_reads_leave_sqlite_free_to_recall(tmp_path, identity, learn):
+    async with Memory(tmp_path / "lessons.db", settings=Settings(timeouts=Timeouts(recall=10))) as memory:
+        mine, done = memory.acting_as(identity), threading.Event()
+        await learn(mine, TASK)
+        scans = asyncio.gather(*(memory.store.database.scan(lambda _: done.wait()) for _ in range(4)))
+        found = await mine.recall(TASK)
+        done.set()
+        await scans
+
+    assert len(found.lessons) == 1

@@ -80,7 +80,7 @@ class Database:
         writer = _Threads(1, self._connect)
         if self._path is None:  # A database in memory exists only within its one connection.
             return writer, writer, writer
-        return writer, _Threads(_READERS, self._connect), _Threads(1, self._connect)
+        return writer, _Threads(_READERS, self._connect), _Threads(1, self._connect_to_scan)
 
     async def _run(self, threads: _Threads, begin: str, work: Callable[[sqlite3.Connection], T]) -> T:
         def transact() -> T:
@@ -114,6 +114,11 @@ class Database:
         except BaseException:
             connection.close()
             raise
+        return connection
+
+    def _connect_to_scan(self) -> sqlite3.Connection:
+        connection = self._connect()
+        connection.execute("PRAGMA temp_store = FILE")  # A long sort must not grow with the table in memory.
         return connection
 
     def _migrate(self, connection: sqlite3.Connection) -> None:

@@ -120,7 +120,7 @@ def _tallies(
     if (known := sql.find_scope(connection, fields=fields(scope))) is None:
         return Tallies()
     within = {"scope": known[0], "since": _ALWAYS if since is None else since}
-    # A statement for each lesson keeps what SQLite sorts in memory down to one lesson's runs.
+    # With a statement for each lesson, SQLite sorts one lesson's runs at a time.
     lessons = [] if provider else list(sql.measured_lessons(connection, **within))
     counts = (
         (id and UUID(id), task_id, lesson, *row)
