@@ -5,8 +5,9 @@ from collections import Counter
 import click
 
 from agentexperience.cli.options import json_option, shared_options
-from agentexperience.cli.session import open_memory, scope_name, with_memory
+from agentexperience.cli.session import open_memory, scope_name, warn, with_memory
 from agentexperience.cli.terminal import echo, echo_json, notice, one_line, table
+from agentexperience.core.events import Event
 from agentexperience.core.flows.retrieve import Recalled, RecallOutcome
 from agentexperience.core.recall.explain import why_chosen, why_omitted, why_text_alone
 
@@ -58,10 +59,13 @@ def command(words: tuple[str, ...], explain: bool, as_json: bool) -> None:
     text = " ".join(words)
     if not text.strip():
         raise click.UsageError("TEXT is blank: give the request to find lessons for")
-    memory = open_memory(embed=True)
+    events: list[Event] = []
+    memory = open_memory(embed=True, on_event=events.append)
     found = with_memory(lambda mine: mine.recall(text), memory)
     if found.outcome is not RecallOutcome.COMPLETED:
         raise click.ClickException(f"recall ended as {found.outcome}: {found.reason}")
+    for event in events:  # Only now, since an outage would otherwise be told several times.
+        warn(event)
     if as_json:
         echo_json(found)
     else:

@@ -10,6 +10,7 @@ from agentexperience.core.benefit import contract
 from agentexperience.core.benefit.policy import BenefitPolicy
 from agentexperience.core.benefit.results import Effect, Estimate, LessonEffect, Verdict
 from agentexperience.core.recall.steering import Steering
+from agentexperience.core.record.trials import UNKNOWN_MODEL
 
 
 class View(msgspec.Struct, frozen=True, kw_only=True):
@@ -78,7 +79,7 @@ def _view(pooled: _Findings, models: Mapping[str, _Findings], runs: int, policy:
     by_model = {
         model: _steering(_over(pooled, own), policy)
         for model, own in models.items()
-        if policy.per_model and model != contract.UNKNOWN_MODEL
+        if policy.per_model and model != UNKNOWN_MODEL
     }
     return View(pooled=_steering(pooled, policy), by_model=by_model, runs=runs)
 
