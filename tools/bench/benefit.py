@@ -30,7 +30,8 @@ CREATE TEMP TABLE runs AS
 WITH RECURSIVE series (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM series WHERE n + 1 < {runs})
 SELECT n, printf('%08x-0000-4000-8000-%012x', n * 2654435761 % 4294967296, n) AS run_id,
        iif(n % 10, 'Treatment', 'Holdout') AS arm FROM series ORDER BY 2;
-INSERT INTO trial_runs SELECT 1, run_id, NULL, n, 'model', arm, n, n % 7 < 4, n % 3, n % 9, n % 5000 FROM runs;
+INSERT INTO trial_runs
+SELECT 1, run_id, NULL, n, 'model', arm, n, n % 7 < 4, n % 3, n % 9, n % 5000 FROM runs;
 INSERT INTO trial_lessons
 SELECT scope, run_id, place, experience_id, n
   FROM runs CROSS JOIN shown ON place BETWEEN n / 10 % {starts} AND n / 10 % {starts} + {block} - 1;
