@@ -11,11 +11,11 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
+import asyncpg
 from msgspec.structs import replace
 
 from agentexperience.core import Memory, ScopedMemory
 from agentexperience.core.benefit.policy import BenefitPolicy
-from tools import testdb
 from tools.bench import corpus
 from tools.bench.harness import IDENTITY, PATIENT, STORE_NAMES, Bench, Filled, header, row
 
@@ -95,8 +95,10 @@ async def _filled(bench: Bench, store: str, runs: int) -> Filled:
     where = await bench.fill(store, _RECORDS, f"benefit-{runs}")
     sizes = {"runs": runs, "block": _BLOCK, "starts": _RECORDS - _BLOCK + 1}
     if where.postgres:
-        await testdb.execute(where.postgres.superuser_url, _POSTGRES.format(**sizes))
-        await testdb.execute(where.postgres.superuser_url, "VACUUM ANALYZE")
+        owner = await asyncpg.connect(where.postgres.superuser_url)
+        await owner.execute(_POSTGRES.format(**sizes))
+        await owner.execute("VACUUM ANALYZE")
+        await owner.close()
     else:
         with closing(sqlite3.connect(where.url)) as connection:
             connection.executescript(f"PRAGMA cache_size = -400000; {_SQLITE.format(**sizes)}")
