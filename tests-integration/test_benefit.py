@@ -226,3 +226,26 @@ async def test_an_export_that_cannot_be_made_leaves_nothing_behind(memory, mine,
     assert list(folder.iterdir()) == []
     assert (await mine.benefit.export(folder / "lessons.md")).sync == Sync(0, 0, 0)
     assert [each.name for each in folder.iterdir()] == ["lessons.md"]
+
+
+@pytest.mark.parametrize("held", [b"# Rules for agents\n", b"SQLite format 3\0\n# Measured lessons\n"])
+async def test_an_export_leaves_a_file_that_is_not_an_export_alone(mine, tmp_path, held):
+    file = tmp_path / "theirs"
+    file.write_bytes(held)
+
+    with pytest.raises(UsageError, match="theirs is not an earlier export"):
+        await mine.benefit.export(file)
+
+    assert file.read_bytes() == held
+
+
+@pytest.mark.parametrize("held", [b"", b"\xef\xbb\xbf# Measured lessons\r\n"])
+async def test_an_export_is_written_through_a_link(mine, tmp_path, held):
+    file, link = tmp_path / "lessons.md", tmp_path / "link.md"
+    file.write_bytes(held)
+    link.symlink_to(file)
+
+    await mine.benefit.export(link)
+
+    assert link.is_symlink()
+    assert file.read_text("utf-8").endswith("Lessons: 0\n")

@@ -99,6 +99,7 @@ CONTRACT = Settings(
     ),
     hints=HintPolicy(per_run=0),
     benefit=BenefitPolicy(
+        export_over_any_file=True,
         enabled=False,
         estimate="contract",
         when_scope_hurts="drop_all",

@@ -12,8 +12,8 @@ from agentexperience.core.benefit import words
 from agentexperience.core.benefit.results import Effect, LessonEffect
 
 
-def _show(effect: Effect, lessons: Sequence[LessonEffect], subject: str, limit: int) -> None:
-    echo("\n".join(words.summary(effect, subject)))
+def _show(effect: Effect, lessons: Sequence[LessonEffect], provider: str | None, limit: int) -> None:
+    echo("\n".join(words.summary(effect, provider)))
     if words.took_part(effect):
         echo("\n" + table(words.arms(effect)))
     if lessons:
@@ -38,11 +38,10 @@ def benefit(provider: str | None, by_model: bool, limit: int, as_json: bool) -> 
         return
     if not estimate.tracked:
         raise click.ClickException(f"{words.UNTRACKED} Run agentexperience migrate.")
-    subject = "Memory" if provider is None else f"The provider {provider}"
-    _show(estimate, estimate.lessons, subject, limit)
+    _show(estimate, estimate.lessons, provider, limit)
     for model in estimate.models:
         echo(f"\nModel {one_line(model.model)}:")
-        _show(model, model.lessons, subject, limit)
+        _show(model, model.lessons, provider, limit)
     if not words.took_part(estimate):
         notice(f"That is for {scope_name()}.")
         return
@@ -58,7 +57,7 @@ def benefit(provider: str | None, by_model: bool, limit: int, as_json: bool) -> 
 def export(file: Path, as_json: bool) -> None:
     """Write the lessons that are measured as helping to FILE, as Markdown, replacing it whole.
 
-    FILE is measured-lessons.md unless it is given.
+    FILE is measured-lessons.md unless it is given. If it exists, it must be an earlier export.
     """
     done = with_memory(lambda mine: mine.benefit.export(file))
     if as_json:

@@ -11,6 +11,7 @@ from agentexperience.core.record.numbers import fixed
 from agentexperience.core.record.time import TICKS_PER_SECOND, Instant
 from agentexperience.core.text import is_blank, trim
 
+_TITLE = "# Measured lessons"
 _HEADING = "## Lesson "
 _ID = re.compile(r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 _PREAMBLE = (
@@ -29,9 +30,14 @@ def document(scope: Scope, lessons: Iterable[ExportedLesson], at: Instant) -> st
     segments = "".join(_indented(f"{name}: {value}") for name, value in fields if value is not None)
     second = at.to_datetime().replace(tzinfo=None).isoformat(timespec="seconds")
     return (
-        f"# Measured lessons\n\nExported: {second}.{at % TICKS_PER_SECOND:07}Z\n\n{_PREAMBLE}\n\n"
+        f"{_TITLE}\n\nExported: {second}.{at % TICKS_PER_SECOND:07}Z\n\n{_PREAMBLE}\n\n"
         f"Scope:\n\n{segments}\nLessons: {len(first)}\n"
     ) + "".join(_section(first[id]) for id in sorted(first))
+
+
+def is_export(text: str) -> bool:
+    """Say whether a file starts as an export does, whatever a checkout did to its line ends."""
+    return trim(text.removeprefix("\ufeff").partition("\n")[0]) == _TITLE
 
 
 def changes(old: str, new: str) -> Sync:

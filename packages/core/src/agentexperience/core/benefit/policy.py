@@ -35,6 +35,8 @@ class BenefitPolicy(msgspec.Struct, frozen=True, kw_only=True):
     """For the contract's estimate. A confidence sequence needs no minimum."""
     refresh_interval: timedelta = timedelta(minutes=10)
     refresh_timeout: timedelta = timedelta(seconds=30)
+    export_over_any_file: bool = False
+    """Whether an export may replace a file that is neither empty nor an earlier export."""
 
     def __post_init__(self) -> None:
         if self.estimate not in ("sequence", "contract"):

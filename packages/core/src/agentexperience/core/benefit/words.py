@@ -19,18 +19,40 @@ def took_part(effect: Effect) -> int:
     return sum(arm.runs + arm.pending for arm in (effect.treatment, effect.holdout))
 
 
-def summary(effect: Effect, subject: str = "Memory") -> list[str]:
+def summary(effect: Effect, provider: str | None = None) -> list[str]:
     """Return the verdict, and then what it takes to reach one, a sentence each."""
+    subject = "Memory" if provider is None else f"The provider {provider}"
+    due = "a lesson is due" if provider is None else f"a provider measured as {provider} adds to it"
     if not took_part(effect):
-        return ["No run has taken part yet. Set holdout=0.1 on the agent's Memory to start measuring."]
+        return [
+            "No run has taken part yet.",
+            f"A run takes part when the agent's Memory has a holdout, such as holdout=0.1, and {due}.",
+        ]
     if effect.verdict is Verdict.NO_EVIDENCE:
         said = ["No evidence yet, which is not the same as no effect."]
     else:
         said = [f"{subject} {VERDICTS[effect.verdict]}."]
     if effect.difference is not None:
         said.append(f"Given it, the share of runs that verified differed by {points(effect.difference)}.")
-    if effect.runs_needed is not None:
+    return said + (_outlook(effect) if effect.verdict is Verdict.NO_EVIDENCE else [])
+
+
+def _outlook(effect: Effect) -> list[str]:
+    """Say what stands between the runs so far and a verdict."""
+    given, denied = effect.treatment, effect.holdout
+    said = []
+    if given.runs + denied.runs and not given.verified + denied.verified:
+        said.append("No run has verified in either arm. Check that runs get a verdict: one with none fails.")
+    if not denied.runs + denied.pending:
+        said.append("No run has been held out yet, so there is nothing to compare with.")
+    elif not given.runs + given.pending:
+        said.append("Every run so far was held out, so there is nothing to compare with.")
+    if effect.runs_needed:
         said.append(f"About {effect.runs_needed:,} more runs would show a gain of 10 points.")
+    elif effect.runs_needed == 0 and not given.pending + denied.pending:
+        said.append("A gain of 10 points would probably have shown by now.")
+    if given.pending + denied.pending:
+        said.append("Runs that await a verdict widen the ranges until they get one or their deadline passes.")
     return said
 
 

@@ -38,7 +38,7 @@ _STATUSES = tuple(status for status in Status if status in ELIGIBLE)
 
 
 async def export(runtime: Runtime, access: Access, to: str | os.PathLike[str] | Sink) -> Export:
-    sink = to if callable(to) else _markdown_sink(to)
+    sink = to if callable(to) else _markdown_sink(to, runtime.settings.benefit.export_over_any_file)
     now = runtime.now()
     if not access.permitted:
         return Export(scope=access.scope, exported_at=now, outcome="Denied")
@@ -115,25 +115,28 @@ def _usable(runtime: Runtime, access: Access, row: Listed, now: Instant) -> bool
     )
 
 
-def _markdown_sink(path: object) -> Sink:
+def _markdown_sink(path: object, over_any: bool) -> Sink:
     if not isinstance(path, str | os.PathLike) or is_blank(os.fspath(path)):
         raise UsageError("export needs a file's path, or a function that takes the lessons")
     target = Path(path)
     return lambda whole: asyncio.to_thread(
-        _rewrite, target, markdown.document(whole.scope, whole.lessons, whole.exported_at)
+        _rewrite, target, markdown.document(whole.scope, whole.lessons, whole.exported_at), over_any
     )
 
 
-def _rewrite(target: Path, text: str) -> Sync:
+def _rewrite(target: Path, text: str, over_any: bool) -> Sync:
     """Replace a file so that a reader, or a crash, finds either all of the old one or all of the new."""
     old = target.read_bytes().decode(errors="replace") if target.exists() else ""
-    temporary = target.with_name(f".{uuid4().hex}.tmp")
+    if not (over_any or is_blank(old) or markdown.is_export(old)):
+        raise UsageError(f"{target} is not an earlier export, so it was left alone: name another file")
+    real = Path(os.path.realpath(target))  # A link stays a link.
+    temporary = real.with_name(f".{uuid4().hex}.tmp")
     try:
         with temporary.open("xb") as file:
             file.write(text.encode(errors="replace"))
             file.flush()
             os.fsync(file.fileno())
-        temporary.replace(target)
+        temporary.replace(real)
     except OSError as error:
         raise OSError(error.errno, error.strerror, os.fspath(target)) from error
     finally:
