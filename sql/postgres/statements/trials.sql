@@ -22,7 +22,7 @@ ON CONFLICT (scope_key, run_id) DO UPDATE
  WHERE t.arm IS NULL
 RETURNING arm
 
--- name: own_enter_run
+-- name: own_enter_run!
 entered AS (@enter_run@)
 
 -- name: own_enter_run_absent
@@ -71,10 +71,10 @@ ON CONFLICT (scope_key, run_id) DO UPDATE
        model = coalesce(excluded.model, t.model), failed_calls = excluded.failed_calls,
        tool_calls = excluded.tool_calls, tokens = excluded.tokens
 
--- name: refute_run
+-- name: refute_run!
 UPDATE agent_experience_python.trial_runs SET outcome = 2 WHERE @declared@ AND @by_scope_key@ AND run_id = $3
 
--- name: trial_sums
+-- name: trial_sums!
 -- $3 is the present.
 count(*) FILTER (WHERE outcome = 1),
 count(*) FILTER (WHERE outcome <> 1 OR outcome IS NULL AND deadline_at <= $3::timestamptz),
