@@ -4,6 +4,7 @@ from math import nan
 
 import msgspec
 
+from agentexperience.core.record.grants import Permit
 from agentexperience.core.record.note import Note
 from agentexperience.core.record.values import Record
 
@@ -26,6 +27,8 @@ class Ranked(msgspec.Struct, frozen=True):
     verified_runs: int = 1
     """How many runs with these steps verified, out of `total_runs`."""
     total_runs: int = 1
+    permit: Permit | None = None
+    """Set if the record is another scope's, read through a grant."""
 
     def component(self, kind: str) -> float | None:
         """Return the value of the first component of that kind."""

@@ -7,6 +7,7 @@ from uuid import UUID
 import msgspec
 
 from agentexperience.core.record.codec import from_json
+from agentexperience.core.record.grants import Permit
 from agentexperience.core.record.note import Note
 from agentexperience.core.record.time import Instant
 from agentexperience.core.record.values import LifecycleEvent, Record, Status
@@ -50,6 +51,8 @@ class Noted(msgspec.Struct, frozen=True):
 
     record: Record
     note: Note | None
+    permit: Permit | None = None
+    """Set if the record is another scope's, read through a grant."""
 
 
 def note_from(column: bytes | str | None) -> Note | None:
