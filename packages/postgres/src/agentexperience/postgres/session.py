@@ -13,6 +13,7 @@ from agentexperience.core.ports import Access
 from agentexperience.postgres.catalog import Catalog, read_catalog
 from agentexperience.postgres.database import Connection, Database
 from agentexperience.postgres.faults import DRIVER_FAULTS, PostgresError, translated
+from agentexperience.postgres.vault import Vault
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -27,6 +28,7 @@ class Session:
     connection: Connection
     catalog: Catalog
     access: Access
+    vault: Vault
 
     async def fetch(self, name: str, *arguments: object) -> list[Any]:
         """Run a statement whose $1 is the scope, whose $2 is the bounds, and whose others are given."""
@@ -44,14 +46,19 @@ class Session:
 
 
 class Sessions:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, vault: Vault) -> None:
         self.database = database
+        self.vault = vault
         self._catalog: Catalog | None = None
         self._read_at = 0.0
 
     def forget(self) -> None:
         """Read the catalog again on the next use."""
         self._catalog = None
+
+    async def fetch(self, access: Access, name: str, *arguments: object) -> list[Any]:
+        """Run one statement, and give its connection back before the rows are opened."""
+        return await self.run(access, Session.fetch, name, *arguments)
 
     async def run(
         self,
@@ -81,7 +88,7 @@ class Sessions:
             if catalog is None or time.monotonic() - self._read_at > _LOOK_AGAIN_SECONDS:
                 catalog = self._catalog = await read_catalog(connection)
                 self._read_at = time.monotonic()
-            return await work(Session(connection, catalog, access))
+            return await work(Session(connection, catalog, access, self.vault))
 
         try:
             if access.transaction is None:

@@ -24,19 +24,24 @@ from agentexperience.postgres import doctor, keyed_runs, migrations, records, re
 from agentexperience.postgres.database import Database
 from agentexperience.postgres.feedback import PostgresFeedback
 from agentexperience.postgres.ledger import PostgresLedger
+from agentexperience.postgres.sealing.keystore import KeyStore
 from agentexperience.postgres.session import Sessions
 from agentexperience.postgres.trials import PostgresTrials
+from agentexperience.postgres.vault import Vault
 
 
 class PostgresStore:
     """`target` is a URL or the host's asyncpg pool, which is never closed.
 
     With a URL, `options` go to `asyncpg.create_pool`. `create` is ignored: only `migrate` runs DDL.
+    With `keys`, each record is sealed under a key of its own, which erasure destroys.
     """
 
-    def __init__(self, target: Any, *, create: bool = False, **options: Any) -> None:
+    def __init__(
+        self, target: Any, *, keys: KeyStore | None = None, create: bool = False, **options: Any
+    ) -> None:
         self.database = Database(target, **options)
-        self.sessions = Sessions(self.database)
+        self.sessions = Sessions(self.database, Vault(keys))
         self.feedback = PostgresFeedback(self.sessions)
         self.trials = PostgresTrials(self.sessions)
         self.ledger = PostgresLedger(self.sessions)
