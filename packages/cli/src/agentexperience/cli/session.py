@@ -19,6 +19,7 @@ from agentexperience.core.memory import Memory
 from agentexperience.core.ports import Embedder
 from agentexperience.core.scoped import ScopedMemory
 from agentexperience.core.settings import Settings
+from agentexperience.core.signing.ring import KeyRing
 
 _T = TypeVar("_T")
 _NARROWING = ("team", "agent", "user")
@@ -103,6 +104,7 @@ def open_memory(
         classifiers=classifiers,
         settings=replace(settings, timeouts=timeouts, benefit=replace(settings.benefit, enabled=True)),
         on_event=on_event,
+        signing=KeyRing.from_environment(),
         create=create,
     )
 

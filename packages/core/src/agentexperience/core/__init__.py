@@ -67,6 +67,7 @@ from agentexperience.core.record.values import CheckResult, Record, Reflection, 
 from agentexperience.core.run import Run
 from agentexperience.core.scoped import ScopedMemory
 from agentexperience.core.settings import CONTRACT, Settings, Timeouts
+from agentexperience.core.signing.ring import KeyRing
 from agentexperience.core.trial import run_trial
 from agentexperience.core.verify.evaluate import RequiredCheck, Verdict
 from agentexperience.core.verify.evidence import (
@@ -123,6 +124,7 @@ __all__ = [
     "IndexOutcome",
     "Interval",
     "IssuedToken",
+    "KeyRing",
     "KeyedPolicy",
     "LessonEffect",
     "LessonPage",

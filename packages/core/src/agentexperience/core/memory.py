@@ -24,6 +24,7 @@ from agentexperience.core.record.time import Instant
 from agentexperience.core.reflect.model import ModelReflector
 from agentexperience.core.scoped import ScopedMemory
 from agentexperience.core.settings import Settings
+from agentexperience.core.signing.ring import KeyRing
 from agentexperience.core.stores import store_for, vector_index_for
 
 T = TypeVar("T")
@@ -58,6 +59,7 @@ class Memory:
         may_show: RiskPolicy | None = None,
         reflector: Reflector | None = None,
         sanitizer: Sanitizer | None = None,
+        signing: KeyRing | None = None,
         application_version: str | None = None,
         metadata: Mapping[str, str] | None = None,
         clock: Callable[[], datetime | Instant] | None = None,
@@ -73,6 +75,10 @@ class Memory:
         if application_version is not None:
             require_name("application_version", application_version)
         settings = settings or Settings()
+        if not isinstance(signing, KeyRing | None):
+            raise UsageError('signing must be a KeyRing, such as KeyRing({"k1": key})')
+        if signing is not None and signing.holds(settings.confidence.token_key or b""):
+            raise UsageError("a signing key must not also be ConfidencePolicy.token_key")
         if holdout is not None:
             settings = replace(settings, holdout=replace(settings.holdout, rate=holdout))
         overrides = {
@@ -103,6 +109,7 @@ class Memory:
             sanitizer=sanitizer,
             may_store=may_store,
             may_show=may_show,
+            signing=signing,
             classifiers=tuple(classifiers),
             catch_all=checked(catch_all),
             application_version=application_version,

@@ -13,6 +13,7 @@ from agentexperience.core.errors import UsageError
 from agentexperience.core.events import Event
 from agentexperience.core.flows.lifecycle import as_instant, rules_of
 from agentexperience.core.flows.runtime import Runtime
+from agentexperience.core.flows.signing import vetted_by_id
 from agentexperience.core.governance import confidence, engine, independence, lifecycle, tokens
 from agentexperience.core.governance.confidence import EvidencePage, Filter, Observation, Reading, Tally
 from agentexperience.core.governance.independence import Admitted, Claim, Refusal
@@ -161,7 +162,7 @@ async def scored(custom: engine.ConfidenceEngine | None, record: Record, tally: 
 
 async def _own(runtime: Runtime, access: Access, ids: list[UUID]) -> dict[UUID, Record]:
     """Read records of exactly this scope: a grant lets no evidence through."""
-    found = await runtime.store.get(access, list(dict.fromkeys(ids)))
+    found = vetted_by_id(runtime, await runtime.store.get(access, list(dict.fromkeys(ids))))
     return {id: noted.record for id, noted in found.items() if noted.record.scope == access.scope}
 
 

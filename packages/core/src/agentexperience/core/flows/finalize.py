@@ -11,8 +11,10 @@ from msgspec.structs import replace
 
 from agentexperience.core.block.note import make_note
 from agentexperience.core.callbacks import call
+from agentexperience.core.errors import FormatError
 from agentexperience.core.flows.runtime import Runtime, cause, refusal
 from agentexperience.core.flows.sanitize import sanitized
+from agentexperience.core.flows.signing import vetted
 from agentexperience.core.governance.initial import finalized, initial_event
 from agentexperience.core.ports import Access
 from agentexperience.core.recall.indexing import entry_for
@@ -27,6 +29,7 @@ from agentexperience.core.reflect.model import Failure, ModelReflector
 from agentexperience.core.reflect.prompt import prompt_for
 from agentexperience.core.reflect.screening import PROSE_FIELDS, Refusal, screen
 from agentexperience.core.reflect.template import reflect
+from agentexperience.core.signing.signatures import signed
 
 model_asked: ContextVar[asyncio.Future[None]] = ContextVar("model_asked")
 """Resolved when a model is asked for the lesson, so that whoever set it can stop waiting."""
@@ -120,6 +123,11 @@ async def draft(runtime: Runtime, access: Access, judged: Judged) -> Draft | Fin
     note = make_note(
         record, judged.calls, tools=judged.tools, request=run.task, subject=judged.subject, policy=policy
     )
+    if runtime.signing is not None:
+        try:
+            record, note = signed(runtime.signing, record, note)
+        except FormatError as error:
+            return Finalization(FinalizeOutcome.FAILED, Stage.CREATE_RECORD, reason=cause(error))
     return Draft(
         entry_for(record, note, (initial_event(record),), policy, runtime.settings.selection.fold), fault
     )
@@ -198,7 +206,11 @@ async def _sanitize(
 
 
 async def _resume(runtime: Runtime, access: Access, noted: Noted) -> Finalization:
+    noted = vetted(runtime, noted)
     record = noted.record
+    if not record.trust.claims:
+        reason = "a record is stored under this run's ID, and no signature vouches for it"
+        return Finalization(FinalizeOutcome.FAILED, Stage.CREATE_RECORD, reason=reason)
     if record.status is Status.CANDIDATE:  # The .NET library commits a record and its first event apart.
         event = initial_event(record)
         promoted = replace(record, status=event.current_status, revision=event.expected_revision + 1)

@@ -37,7 +37,7 @@ from agentexperience.core.identity import Identity, require_name
 from agentexperience.core.ports import Access
 from agentexperience.core.recall.opening import OPENING_TURNS
 from agentexperience.core.record.codec import from_json
-from agentexperience.core.record.ids import new_id
+from agentexperience.core.record.ids import experience_id, new_id
 from agentexperience.core.record.open_runs import KeyedRun, Turns
 from agentexperience.core.record.runs import Ending, Evaluation, FinishedRun
 from agentexperience.core.record.time import Instant
@@ -373,11 +373,17 @@ class Keyed:
 
     async def _finalized(self, row: KeyedRun) -> Finalization:
         known = await finalize_stored(self._runtime, self._access, row.run_id)
-        return known if known.id else replace(known, reason="the key's run has ended, and has no record")
+        if known.id or known.reason:
+            return known
+        return replace(known, reason="the key's run has ended, and has no record")
 
     async def _withdrawn(self, row: KeyedRun, known: Finalization, check: str) -> Finalization:
         if row.holdout:
             await self._store.trials.refute(self._access, row.run_id)
+        if known.failed:  # A record that no signature vouches for is withdrawn like any other.
+            id = experience_id(row.run_id, self._access.scope)
+            if noted := (await self._store.get(self._access, [id])).get(id):
+                known = replace(known, id=id, status=noted.record.status)
         if known.id is None or known.status in ("Quarantined", "Revoked"):
             return known
         reason = f"The run was settled as failed by the check {check}."
@@ -386,5 +392,6 @@ class Keyed:
         if known.id not in now:
             return _UNKNOWN_KEY
         record = now[known.id].record
-        outcome = FinalizeOutcome.REVOKED if revoked.outcome == "Committed" else known.outcome
-        return replace(known, outcome=outcome, status=record.status, revision=record.revision)
+        if revoked.outcome == "Committed":
+            known = replace(known, outcome=FinalizeOutcome.REVOKED, reason=None)
+        return replace(known, status=record.status, revision=record.revision)

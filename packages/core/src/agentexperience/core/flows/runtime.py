@@ -18,6 +18,7 @@ from agentexperience.core.ports import Deny, Reflector, RiskPolicy, Sanitizer, S
 from agentexperience.core.recall.cache import BitmapCache
 from agentexperience.core.record.time import Instant
 from agentexperience.core.settings import Settings
+from agentexperience.core.signing.ring import KeyRing
 
 logger = logging.getLogger("agentexperience")
 
@@ -32,6 +33,7 @@ class Runtime:
     sanitizer: Sanitizer | None = None
     may_store: StorageDecision | None = None
     may_show: RiskPolicy | None = None
+    signing: KeyRing | None = None
     classifiers: tuple[Classifier, ...] = ()
     catch_all: tuple[CatchAll, ...] = ()
     application_version: str | None = None

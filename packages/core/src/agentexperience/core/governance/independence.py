@@ -92,7 +92,7 @@ _REASONS = {
     Refusal.OWN_RUN: "a run cannot vouch for the record that it wrote",
     Refusal.KEY_NOT_CONFIGURED: "human evidence needs a token, and ConfidencePolicy.token_key is not set",
     Refusal.UNKNOWN_RUN: "this scope has no finalized record of the run",
-    Refusal.HOST_WRITTEN_RUN: "the run's record was written by hand, not finalized",
+    Refusal.HOST_WRITTEN_RUN: "the run's record was written by hand, or no signature shows it was finalized",
     Refusal.UNKNOWN_ROUND: "the round is not the one that closed the run",
     Refusal.TOKEN_MISSING: "human evidence needs a token from confidence.issue_token",
     Refusal.TOKEN_INVALID: "the token was not issued with this key for this scope, run, reviewer and kind",
@@ -132,7 +132,7 @@ def admit(
     assessment = _assessment(policy, claim, now)
     if assessment is Refusal.KEY_NOT_CONFIGURED:
         return assessment
-    if run is not None and run.payload.origin != "Finalized":
+    if run is not None and not (run.payload.origin == "Finalized" and run.trust.claims):
         return Refusal.HOST_WRITTEN_RUN
     if run is None or run.source_run_id != claim.run_id:
         return Refusal.UNKNOWN_RUN

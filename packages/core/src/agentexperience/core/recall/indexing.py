@@ -29,6 +29,8 @@ def entry_for(
     # Records that a filter could tell apart must not stand in for each other.
     metadata = sorted(item for item in record.payload.environment.metadata.items() if item[0] != MODEL_KEY)
     kind = msgspec.json.encode([steps.fingerprint, metadata, record.model_authored, fold or record.id])
+    if (signature := record.payload.provenance_signature) is not None:
+        kind += msgspec.json.encode(signature.key_id)
     readings = stored_readings(record.payload.task_summary or "") or stored_readings(record.task_id)
     wordings = list(map(Reading.stored, readings))
     if steps.fixed:

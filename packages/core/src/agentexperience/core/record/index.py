@@ -1,11 +1,13 @@
 """What a store keeps about a record so that it can be found, and what a search gives back."""
 
+import logging
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 from uuid import UUID
 
 import msgspec
 
+from agentexperience.core.errors import FormatError
 from agentexperience.core.record.codec import from_json
 from agentexperience.core.record.grants import Permit
 from agentexperience.core.record.note import Note
@@ -56,7 +58,12 @@ class Noted(msgspec.Struct, frozen=True):
 
 
 def note_from(column: bytes | str | None) -> Note | None:
-    return None if column is None else from_json(column, Note)
+    """Read a note. One that was damaged counts as absent, so that it cannot fail a whole recall."""
+    try:
+        return None if column is None else from_json(column, Note)
+    except FormatError as error:
+        logging.getLogger("agentexperience").warning("a note is ignored: %s", error)
+        return None
 
 
 class Candidate(msgspec.Struct, frozen=True, array_like=True):

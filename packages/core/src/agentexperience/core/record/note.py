@@ -76,3 +76,5 @@ class Note(msgspec.Struct, frozen=True, kw_only=True):
     fixes: tuple[Fix, ...] = ()
     fixed: tuple[tuple[int, str], ...] = ()
     """The position and the signature of each failure that was fixed. It is for hints, and is never shown."""
+    signature: str | None = None
+    """Under the key that signed its record, if one did."""

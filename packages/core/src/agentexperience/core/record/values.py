@@ -8,6 +8,7 @@ import msgspec
 
 from agentexperience.core.identity import Scope
 from agentexperience.core.record.time import Duration, Instant
+from agentexperience.core.record.trust import Trust
 
 MODEL_KEY = "agentexperience.model"
 """The environment metadata key under which a run's model is kept."""
@@ -167,6 +168,8 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     created_at: Instant
     updated_at: Instant
     payload: Payload
+    trust: Trust = Trust()
+    """What its signature confirmed when it was read."""
 
     @property
     def model_authored(self) -> bool:

@@ -1,0 +1,1 @@
+"""Provenance signatures: the keys, the bytes that are signed, and what a signature confirms."""
