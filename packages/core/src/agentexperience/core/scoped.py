@@ -23,6 +23,7 @@ from agentexperience.core.flows.lifecycle import Lifecycle
 from agentexperience.core.flows.retrieve import Recalled, RecallOutcome, Request, retrieve
 from agentexperience.core.flows.reuse import credit_soon
 from agentexperience.core.flows.runtime import Runtime
+from agentexperience.core.flows.signing import vetted
 from agentexperience.core.identity import Authorization, Identity, require_name
 from agentexperience.core.ports import Access
 from agentexperience.core.record.ids import as_id, new_id
@@ -199,7 +200,7 @@ class ScopedMemory:
         if not self._access.permitted:
             return None
         noted = (await self._runtime.store.get(self._access, [key])).get(key)
-        return noted.record if noted else None
+        return vetted(self._runtime, noted).record if noted else None
 
     async def lessons(
         self,
@@ -225,7 +226,7 @@ class ScopedMemory:
             self._access, statuses=wanted, limit=probe, task_id=task_id, after=start
         )
         return listing.page(
-            rows,
+            [vetted(runtime, row) for row in rows],
             scope=self._access.scope,
             limit=limit,
             include_ineligible=include_ineligible,
@@ -243,7 +244,7 @@ class ScopedMemory:
         rows, tracked = await runtime.store.page(self._access, statuses=tuple(Status), limit=1, only=key)
         if not rows:
             return None
-        [row] = rows
+        row = vetted(runtime, rows[0])
         revision = row.record.revision
         history = await self.lifecycle.history(key, limit=MOST_SHOWN, after=max(revision - MOST_SHOWN, 0))
         evidence = (await self.confidence.evidence(key, limit=MOST_SHOWN + 1)).items

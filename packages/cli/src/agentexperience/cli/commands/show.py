@@ -30,6 +30,7 @@ def _facts(found: Description) -> str:
             ("Confidence", f"{lesson.confidence:.2f} ({evidence})"),
             ("Checks", ", ".join(f"{check.check_id}: {check.result}" for check in lesson.checks) or "none"),
             ("Eligible", "yes" if lesson.eligible else f"no: {lesson.reason}"),
+            *([] if record.trust.content else [("Signature", "none confirms this record's content")]),
             ("Runs", runs if found.verified_runs or found.failed_runs else "none counted"),
             ("Injected", counted(lesson.injection_count, "time") + last if found.injections_tracked else "?"),
             ("Created", moment(lesson.created_at)),

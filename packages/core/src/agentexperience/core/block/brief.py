@@ -37,8 +37,8 @@ _SENTENCES = re.compile(r"[A-Z][a-z']*,?(?:\s++\S++){11,}+(?<=[.!?])\s*")
 def entry(number: int, ranked: Ranked, policy: BlockPolicy) -> str:
     """Write one record's lesson, each line ending in LF."""
     record = ranked.record
-    heading = _heading(record.task_id[: 2 * _TITLE_UNITS])
-    start = f"--- RECORD {number}: {heading} ---\nConfidence: {standing(ranked)}\n"
+    heading = f": {_heading(record.task_id[: 2 * _TITLE_UNITS])}" if record.trust.content else ""
+    start = f"--- RECORD {number}{heading} ---\nConfidence: {standing(ranked)}\n"
     end = f"--- END RECORD {number} ---\n"
     room = min(_MOST_BYTES, policy.max_bytes - _FRAME_BYTES) - _size(start + end)
     return start + body(record, ranked.note, policy, room) + end
@@ -46,17 +46,39 @@ def entry(number: int, ranked: Ranked, policy: BlockPolicy) -> str:
 
 def body(record: Record, note: Note | None, policy: BlockPolicy, room: int = _MOST_BYTES) -> str:
     """Write the lines that are the lesson itself, in `room` bytes if they can be."""
-    for text, limit in _bodies(record, note or note_of(record, policy), policy):
-        if _size(text) <= min(limit, room):
-            break
+    if not record.trust.content:
+        return _unconfirmed(record, policy, room) if policy.detail == "full" else ""
+    text = _fitting(record, note, policy, room)
     reflection = record.payload.reflection
     if policy.detail == "full" and reflection is not None and reflection.model_authored:
-        text += _authored(reflection, room - _size(text))
+        prose = _prose(reflection, room - _size(text))
+        text += prose and fenced(prose)
     return text
 
 
-def _authored(reflection: Reflection, room: int) -> str:
-    """Fence as much of a model's prose as the steps leave room for, each text quoted on one line."""
+def _fitting(record: Record, note: Note | None, policy: BlockPolicy, room: int) -> str:
+    for text, limit in _bodies(record, note or note_of(record, policy), policy):
+        if _size(text) <= min(limit, room):
+            break
+    return text
+
+
+def fenced(lines: str) -> str:
+    return f"{AUTHORED}\n{lines}{END_AUTHORED}\n"
+
+
+def _unconfirmed(record: Record, policy: BlockPolicy, room: int) -> str:
+    """Fence every word of the record, since none is known to be the host's."""
+    text = f"Task: {quote(record.task_id, _TITLE_UNITS)}\n"
+    text += _fitting(record, None, policy, room - _size(fenced(text)))
+    reflection = record.payload.reflection
+    if reflection is not None and reflection.model_authored:
+        text += _prose(reflection, room - _size(text))
+    return fenced(text)
+
+
+def _prose(reflection: Reflection, room: int) -> str:
+    """Quote as much of a model's prose as fits in `room` with its fence, each text on one line."""
     texts = [
         ("Lesson", reflection.lesson),
         ("Reuse guidance", reflection.reuse_guidance or ""),
@@ -64,9 +86,9 @@ def _authored(reflection: Reflection, room: int) -> str:
         *(("Warning", item) for item in reflection.warnings[:_PROSE_ITEMS]),
     ]
     lines = [f"{label}: {quoted(text, _PROSE_UNITS)}\n" for label, text in texts if not is_blank(text)]
-    while lines and _size(fenced := f"{AUTHORED}\n{''.join(lines)}{END_AUTHORED}\n") > room:
+    while lines and _size(fenced("".join(lines))) > room:
         lines.pop()
-    return fenced if lines else ""
+    return "".join(lines)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -90,9 +112,11 @@ def standing(ranked: Ranked) -> str:
         )
     )
     parts = [fixed(record.confidence, 2)]
-    if checks:
+    if checks and record.trust.results:
         parts.append(f"checked by {', '.join(checks[:_CHECKS])}{', …' if len(checks) > _CHECKS else ''}")
-    if verified:
+    if not record.trust.content:
+        parts.append("not confirmed by a signature")
+    elif verified:
         runs = "run" if ranked.total_runs == 1 else "runs"
         parts.append(f"{ranked.verified_runs} of {ranked.total_runs} {runs} with these steps verified")
     else:

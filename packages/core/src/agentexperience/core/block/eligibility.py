@@ -6,9 +6,10 @@ from typing import Protocol
 
 import msgspec
 
+from agentexperience.core.block.policy import BlockPolicy
 from agentexperience.core.errors import UsageError
 from agentexperience.core.record.time import Duration, Instant
-from agentexperience.core.record.values import ELIGIBLE, Status
+from agentexperience.core.record.values import ELIGIBLE, Record, Status
 
 
 class Ineligibility(StrEnum):
@@ -17,6 +18,7 @@ class Ineligibility(StrEnum):
     STATUS = "Status"
     BELOW_CONFIDENCE_FLOOR = "BelowConfidenceFloor"
     MODEL_AUTHORED = "ModelAuthored"
+    CONTENT_UNCONFIRMED = "ContentUnconfirmed"
     EXPIRED = "Expired"
     OVER_BYTE_BUDGET = "OverByteBudget"
     UNRENDERABLE = "Unrenderable"
@@ -62,3 +64,13 @@ def ineligibility(record: Standing, policy: EligibilityPolicy, now: Instant) -> 
     if policy.max_age is not None and now - record.updated_at > Duration.of(policy.max_age):
         return Ineligibility.EXPIRED
     return None
+
+
+def unshowable(
+    record: Record, policy: EligibilityPolicy, block: BlockPolicy, now: Instant
+) -> Ineligibility | None:
+    """Do as `ineligibility` does, for a record that was read whole and so has had its signature checked."""
+    why = ineligibility(record, policy, now)
+    # `safe` shows only the host's words, and an unconfirmed record has none that is known to be.
+    barred = not record.trust.content and (policy.exclude_model_authored or block.detail == "safe")
+    return Ineligibility.CONTENT_UNCONFIRMED if barred and why in (None, Ineligibility.EXPIRED) else why

@@ -25,15 +25,17 @@ _STOCK_WARNING = (
 def compact(number: int, ranked: Ranked, policy: BlockPolicy) -> str:
     """Write the entry that leaves out whatever is empty or says nothing."""
     record = ranked.record
+    confirmed, verdict = record.trust.content, record.payload.outcome.status
     lines = [
-        f"--- RECORD {number}: {title(record.task_id)} ---",
+        f"--- RECORD {number}: {title(record.task_id)} ---" if confirmed else f"--- RECORD {number} ---",
         f"Matched: {_matched(ranked.component('Relevance'))}",
-        f"Confidence: {fixed(record.confidence, 2)} · {record.payload.outcome.status} · {record.status}",
+        f"Confidence: {fixed(record.confidence, 2)}{f' · {verdict}' if confirmed else ''} · {record.status}",
     ]
     fit = ranked.component("EnvironmentCompatibility")
     if fit is not None and isfinite(fit) and fit < 1:
         lines.append(f"Environment: differs from this run's (fit {fixed(fit, 2)})")
-    lines += _body(record, policy, *_compact_fields(record.payload.reflection))
+    facts = [] if confirmed else [f"Verification: {verdict}"]
+    lines += _body(record, policy, *_compact_fields(record.payload.reflection, confirmed), facts)
     return _closed(number, lines)
 
 
@@ -46,17 +48,20 @@ def verbose(number: int, ranked: Ranked, policy: BlockPolicy) -> str:
         for part in ranked.components
     )
     evidence = len(reflection.evidence_ids if reflection else outcome.evidence)
-    lines = [
-        f"--- RECORD {number} ---",
-        f"Source: experience {record.id}; source run {record.source_run_id}; task {clean(record.task_id)}",
-        f"Confidence: {fixed(record.confidence, 3)} (status {record.status})",
-        f"Applicability (as ranked at retrieval): score {fixed(ranked.score, 3)} "
-        f"from {components or NONE_RECORDED}",
+    task = clean(record.task_id) if record.trust.content else "given below, with the unconfirmed content"
+    facts = [
         f"Recorded: learned {_stamp(record.created_at)}; last lifecycle activity {_stamp(record.updated_at)}",
         f"Environment: {_environment(record.payload.environment)}",
         f"Verification: {outcome.status}",
         f"Evidence: {evidence} evidence ID(s); no evidence detail is included.",
-        *_body(record, policy, *_verbose_fields(reflection)),
+    ]
+    lines = [
+        f"--- RECORD {number} ---",
+        f"Source: experience {record.id}; source run {record.source_run_id}; task {task}",
+        f"Confidence: {fixed(record.confidence, 3)} (status {record.status})",
+        f"Applicability (as ranked at retrieval): score {fixed(ranked.score, 3)} "
+        f"from {components or NONE_RECORDED}",
+        *_body(record, policy, *_verbose_fields(reflection), facts),
     ]
     return _closed(number, lines)
 
@@ -92,21 +97,34 @@ def _environment(environment: Environment) -> str:
     return "; ".join(f"{label} {clean(value)}" for label, value in facts)
 
 
-def _body(record: Record, policy: BlockPolicy, lesson: list[str], advice: list[str]) -> list[str]:
+def _body(
+    record: Record, policy: BlockPolicy, lesson: list[str], advice: list[str], facts: Sequence[str] = ()
+) -> list[str]:
     attempts = tried(record, policy)
+    if not record.trust.content:
+        fenced = [
+            AUTHORED,
+            f"Task: {clean(record.task_id)}",
+            *facts,
+            *attempts,
+            *lesson,
+            *advice,
+            END_AUTHORED,
+        ]
+        return fenced if policy.detail == "full" else []
     if record.model_authored:
         fenced = [AUTHORED, *lesson, *advice, END_AUTHORED] if policy.detail == "full" else []
-        return [*attempts, *fenced]
-    return [*lesson, *attempts, *advice]
+        return [*facts, *attempts, *fenced]
+    return [*facts, *lesson, *attempts, *advice]
 
 
-def _compact_fields(reflection: Reflection | None) -> tuple[list[str], list[str]]:
+def _compact_fields(reflection: Reflection | None, confirmed: bool) -> tuple[list[str], list[str]]:
     """Return the lesson's lines, and those of the advice that follows it."""
     if reflection is None:
         return [], []
     preconditions = [item for item in reflection.preconditions if not is_blank(item)]
     warnings = [item for item in reflection.warnings if not is_blank(item)]
-    if not reflection.model_authored and reflection.producer.startswith(_TEMPLATE_REFLECTOR):
+    if confirmed and not reflection.model_authored and reflection.producer.startswith(_TEMPLATE_REFLECTOR):
         preconditions = [item for item in preconditions if not item.endswith(": unknown")]
         warnings = [item for item in warnings if item != _STOCK_WARNING]
     return _field("Lesson", reflection.lesson), [

@@ -17,7 +17,8 @@ _OPENING = f"{HINT_BEGIN}\nAn earlier verified run hit this same failure and the
 def render_hint(ranked: Ranked, signature: str, policy: BlockPolicy, max_bytes: int) -> str:
     """Write the record's fix for one failure, or nothing if it has none that fits."""
     for episode in _episodes(ranked, signature, policy):
-        text = f"{_OPENING}{episode}Confidence: {brief.standing(ranked)}\n{END}\n"
+        told = episode if ranked.record.trust.content else brief.fenced(episode)
+        text = f"{_OPENING}{told}Confidence: {brief.standing(ranked)}\n{END}\n"
         if episode and size(text) <= max_bytes:
             return text
     return ""

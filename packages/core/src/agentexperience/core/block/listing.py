@@ -7,7 +7,7 @@ from uuid import UUID
 
 import msgspec
 
-from agentexperience.core.block.eligibility import EligibilityPolicy, Ineligibility, ineligibility
+from agentexperience.core.block.eligibility import EligibilityPolicy, Ineligibility, unshowable
 from agentexperience.core.block.frame import alone, size
 from agentexperience.core.block.policy import BlockPolicy
 from agentexperience.core.block.ranked import Ranked
@@ -27,6 +27,7 @@ _REASONS = {
     Ineligibility.STATUS: "status {status} is never retrieved",
     Ineligibility.BELOW_CONFIDENCE_FLOOR: "confidence {confidence} is below the retrieval floor {floor}",
     Ineligibility.MODEL_AUTHORED: "model-authored lessons are excluded",
+    Ineligibility.CONTENT_UNCONFIRMED: "no signature confirms its content",
     Ineligibility.EXPIRED: "its last activity is older than the retrieval policy's maximum age",
     Ineligibility.OVER_BYTE_BUDGET: (
         "its block ({size} bytes) is larger than the {budget}-byte injection budget"
@@ -115,7 +116,7 @@ def _cursor(row: Listed) -> str:
 def view(row: Listed, *, now: Instant, block: BlockPolicy, eligibility: EligibilityPolicy) -> LessonView:
     """Describe one record. One that cannot be rendered is described as such."""
     record = row.record
-    why = ineligibility(record, eligibility, now)
+    why = unshowable(record, eligibility, block, now)
     text, fault, runs = "", None, max(row.verified_runs, 1)
     try:
         text = alone(Ranked(record, row.note, verified_runs=runs, total_runs=runs + row.failed_runs), block)

@@ -69,12 +69,15 @@ def note_of(record: Record, policy: BlockPolicy) -> Note:
 
 def stored_calls(record: Record) -> list[Call]:
     """Return a record's calls, in the order in which its note numbers them."""
+    # What is not confirmed is fenced whole. In what is, a part that no signature covers must not be read.
+    trust = record.trust
+    results, errors = trust.results or not trust.content, trust.errors or not trust.content
     return [
         Call(
             tool=call.tool_name,
             arguments=call.arguments,
-            result=call.result,
-            error=call.error,
+            result=call.result if results else None,
+            error=call.error if errors else call.error and "",
             attempt=attempt.sequence_number,
             started_at=call.started_at,
             duration=call.duration,
@@ -92,9 +95,8 @@ def lesson_calls(record: Record, calls: Sequence[Call]) -> list[Call]:
         start, end = end, end + len(attempt.tool_calls)
         unexplained = attempt.error is not None and all(call.error is None for call in shown[start:end])
         if unexplained and start < end < len(shown):
-            shown[end - 1] = replace(
-                shown[end - 1], error=attempt.error, safe_class=safe_class(attempt.error)
-            )
+            error = (attempt.error or "") if record.trust.errors else ""
+            shown[end - 1] = replace(shown[end - 1], error=error, safe_class=safe_class(error))
     return shown
 
 
@@ -105,7 +107,7 @@ def _attempts(record: Record) -> list[Attempt]:
 def _verifying(record: Record, calls: Sequence[Call]) -> Iterator[int]:
     # The call decides, not the evidence's result, so that the verdict has no part in the fingerprint.
     last = {f"tool:{call.tool}": position for position, call in enumerate(calls)}
-    for evidence in record.payload.outcome.evidence:
+    for evidence in record.payload.outcome.evidence if record.trust.results else ():
         position = last.get(evidence.producer) if evidence.kind == "ToolOutcome" else None
         if position is not None and calls[position].error is None:
             yield position

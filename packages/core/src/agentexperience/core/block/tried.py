@@ -34,7 +34,7 @@ def tried(record: Record, policy: BlockPolicy) -> list[str]:
     if (omitted := len(attempts) - _ATTEMPTS) > 0:
         lines.append(f"  - {omitted} earlier attempt{'s' if omitted > 1 else ''} omitted")
     for attempt in attempts[-_ATTEMPTS:]:
-        calls = _calls(attempt, policy, worked=worked and attempt is last)
+        calls = _calls(attempt, policy, worked=worked and attempt is last and record.trust.excerpts)
         lines.append(f"  - attempt {attempt.sequence_number}: {calls} → {_ending(attempt.error, policy)}")
     if worked:
         lines.append(f"Worked: attempt {last.sequence_number} (the final attempt)")

@@ -21,11 +21,12 @@ from agentexperience.core.benefit.export import (
     exported,
 )
 from agentexperience.core.benefit.results import Estimate, LessonEffect, Verdict
-from agentexperience.core.block.eligibility import ineligibility
+from agentexperience.core.block.eligibility import unshowable
 from agentexperience.core.block.listing import MAX_LIMIT, LessonPage
 from agentexperience.core.callbacks import call
 from agentexperience.core.errors import UsageError
 from agentexperience.core.flows.runtime import Runtime
+from agentexperience.core.flows.signing import vetted
 from agentexperience.core.flows.steering import acted_on
 from agentexperience.core.ports import Access
 from agentexperience.core.recall.indexing import lesson_number
@@ -74,6 +75,7 @@ async def _helpful(
                 rows, _ = await runtime.store.page(
                     access, statuses=_STATUSES, limit=1, only=each.experience_id
                 )
+                rows = [vetted(runtime, row) for row in rows]
                 found += ((row, each.comparison) for row in rows if _usable(runtime, access, row, now))
         return found
     for effect in estimate.lessons:
@@ -83,8 +85,8 @@ async def _helpful(
 
 
 async def _copy_of(runtime: Runtime, access: Access, effect: LessonEffect, now: Instant) -> Listed | None:
-    async for row in _copies(runtime, access, effect):
-        if _usable(runtime, access, row, now):
+    async for copy in _copies(runtime, access, effect):
+        if _usable(runtime, access, row := vetted(runtime, copy), now):
             return row
     return None
 
@@ -111,7 +113,7 @@ def _usable(runtime: Runtime, access: Access, row: Listed, now: Instant) -> bool
     return (
         record.scope == access.scope
         and record.payload.outcome.status == Verification.VERIFIED
-        and ineligibility(record, runtime.settings.eligibility, now) is None
+        and unshowable(record, runtime.settings.eligibility, runtime.settings.block, now) is None
     )
 
 

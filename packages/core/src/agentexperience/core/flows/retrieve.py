@@ -6,7 +6,7 @@ from uuid import UUID
 
 import msgspec
 
-from agentexperience.core.block.eligibility import ineligibility
+from agentexperience.core.block.eligibility import Ineligibility, ineligibility, unshowable
 from agentexperience.core.block.frame import render
 from agentexperience.core.block.needs import missing_tool
 from agentexperience.core.block.ranked import Component, Ranked
@@ -14,6 +14,7 @@ from agentexperience.core.events import Event
 from agentexperience.core.flows.nearby import VectorSearch
 from agentexperience.core.flows.runtime import Runtime, cause, refusal
 from agentexperience.core.flows.search import TextSearch
+from agentexperience.core.flows.signing import vetted_by_id
 from agentexperience.core.flows.steering import steering
 from agentexperience.core.flows.thread import Thread
 from agentexperience.core.ports import Access
@@ -31,6 +32,7 @@ _WIDENINGS = (1, 8, 64)
 _REPLACEMENTS = 4
 _MOST_READ = 200
 _WHOLE_LESSON = ("AlreadyDelivered", "ToolUnavailable", HARMFUL)
+_UNCONFIRMED = "UnconfirmedContent"
 _EXCLUSIONS = {"Status": "IneligibleStatus"}
 
 
@@ -194,19 +196,25 @@ async def _usable(
     """Choose the winners and read them whole. Only then are their tools known, so some may be replaced."""
     lessons: dict[UUID, int] = {}
     lacking: dict[int, str] = {}
+    unconfirmed: set[UUID] = set()
     verdicts = await steering(runtime, access, request.model, runtime.settings.timeouts.recall / 2)
     for _ in range(_REPLACEMENTS):
         selection, truncated = await _search(
-            runtime, request, search, nearby, now, lessons, lacking, verdicts
+            runtime, request, search, nearby, now, lessons, lacking, unconfirmed, verdicts
         )
         ids = [choice.candidate.id for choice in selection.chosen]
-        if lacking:  # A tool that is gone tends to be in many lessons, so the runners-up are read too.
+        if lacking or unconfirmed:  # Either tends to affect many lessons, so the runners-up are read too.
             ids += (each.id for each in selection.omitted if each.reason == "OverRecordLimit")
         current = await runtime.store.get(access, ids[:_MOST_READ]) if ids else {}
+        current = vetted_by_id(runtime, current)
         for id, noted in current.items():
-            if tool := _lacks(runtime, request, noted):
+            if _unshowable(runtime, noted, now) is Ineligibility.CONTENT_UNCONFIRMED:
+                unconfirmed.add(id)
+            elif tool := _lacks(runtime, request, noted):
                 lacking[lessons[id]] = tool
-        if not any(choice.candidate.lesson in lacking for choice in selection.chosen):
+        if not any(
+            each.candidate.lesson in lacking or each.candidate.id in unconfirmed for each in selection.chosen
+        ):
             break
     selection.omitted[:] = (
         msgspec.structs.replace(each, detail=lacking[lessons[each.id]])
@@ -225,6 +233,7 @@ async def _search(
     now: Instant,
     lessons: dict[UUID, int],
     lacking: Container[int],
+    unconfirmed: Container[UUID],
     verdicts: Steering | None,
 ) -> tuple[Selection, bool]:
     """Select from ever wider searches. Each strong candidate's lesson is left in `lessons`."""
@@ -236,6 +245,8 @@ async def _search(
         lessons[candidate.id] = candidate.lesson
         if candidate.lesson in lacking:
             return "ToolUnavailable"
+        if candidate.id in unconfirmed:
+            return _UNCONFIRMED
         if why := ineligibility(candidate, eligibility, now):
             return _EXCLUSIONS.get(why, str(why))
         return None if not request.required or request.fits(candidate.metadata) else "EnvironmentMismatch"
@@ -289,6 +300,7 @@ async def recheck(
     if not chosen:
         return []
     current = await runtime.store.get(access, [choice.candidate.id for choice in chosen])
+    current = vetted_by_id(runtime, current)
     ranked = []
     for each in await _permitted(runtime, access, request, chosen, current, omitted, now):
         if request.thread is not None and (why := request.thread.refusal(each)):
@@ -313,7 +325,9 @@ async def _permitted(
         noted = current.get(candidate.id)
         if noted is None or noted.record.scope != access.scope:
             omitted.append(Omission(candidate.id, "Unreadable"))
-        elif why := ineligibility(noted.record, runtime.settings.eligibility, now):
+        elif (why := _unshowable(runtime, noted, now)) is Ineligibility.CONTENT_UNCONFIRMED:
+            omitted.append(Omission(candidate.id, _UNCONFIRMED))
+        elif why:
             omitted.append(Omission(candidate.id, "Ineligible", str(why)))
         elif not request.fits(noted.record.payload.environment.metadata):
             omitted.append(Omission(candidate.id, "Ineligible", "EnvironmentMismatch"))
@@ -334,6 +348,10 @@ async def _permitted(
                 )
             )
     return ranked
+
+
+def _unshowable(runtime: Runtime, noted: Noted, now: Instant) -> Ineligibility | None:
+    return unshowable(noted.record, runtime.settings.eligibility, runtime.settings.block, now)
 
 
 def _lacks(runtime: Runtime, request: Request, noted: Noted) -> str | None:

@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from agentexperience.core.block import thread as rules
-from agentexperience.core.block.eligibility import ineligibility
+from agentexperience.core.block.eligibility import unshowable
 from agentexperience.core.block.frame import Block, Overflow, frame_size, named, render, size
 from agentexperience.core.block.policy import BlockPolicy
 from agentexperience.core.block.ranked import Ranked
@@ -18,6 +18,7 @@ from agentexperience.core.block.thread import Held, Holdings, Ledger, Stage
 from agentexperience.core.errors import FormatError, UsageError
 from agentexperience.core.events import Event
 from agentexperience.core.flows.runtime import Runtime, cause
+from agentexperience.core.flows.signing import vetted
 from agentexperience.core.ports import Access
 from agentexperience.core.recall.indexing import entry_for
 from agentexperience.core.record import codec
@@ -57,7 +58,7 @@ class Thread:
             for id in ids
             if (noted := current.get(id)) is None
             or noted.record.scope != access.scope
-            or ineligibility(noted.record, policy, now)
+            or unshowable(vetted(runtime, noted).record, policy, runtime.settings.block, now)
         )
 
     def holdings(self) -> Holdings:

@@ -39,9 +39,7 @@ class KeyRing:
         if not isinstance(keys, Mapping) or not keys:
             raise UsageError('a key ring needs at least one key by its ID, like {"k1": key}')
         if not all(isinstance(id, str) and _KEY_ID.fullmatch(id) for id in keys):
-            raise UsageError(
-                "a signing key's ID is 1 to 64 ASCII letters, digits, dots, dashes or underscores"
-            )
+            raise UsageError("a signing key's ID is 1 to 64 characters of A-Z, a-z, 0-9 and ._-")
         if not all(isinstance(key, bytes) and len(key) >= _SHORTEST_KEY for key in keys.values()):
             raise UsageError(f"a signing key must be bytes, at least {_SHORTEST_KEY} of them")
         if current is None and len(keys) == 1:
