@@ -22,7 +22,7 @@ SELECT to_regnamespace('agent_experience') IS NOT NULL AS holds_records,
 -- name: get
 SELECT digest, kek_id, ciphertext FROM agent_experience_keys.keys WHERE digest = ANY ($1::bytea[]);
 
--- name: add
+-- name: add!
 INSERT INTO agent_experience_keys.keys (digest, owner, kek_id, ciphertext)
 SELECT * FROM unnest($1::bytea[], $2::text[], $3::text[], $4::bytea[]) ORDER BY 1
     ON CONFLICT DO NOTHING;
@@ -40,7 +40,7 @@ UPDATE agent_experience_keys.keys k SET kek_id = locked.kek_id, ciphertext = loc
   FROM locked WHERE k.digest = locked.digest
 RETURNING 1;
 
--- name: mark
+-- name: mark!
 INSERT INTO agent_experience_keys.keys AS k (digest)
 SELECT DISTINCT unnest($1::bytea[]) ORDER BY 1
     ON CONFLICT (digest) DO UPDATE SET owner = NULL, kek_id = NULL, ciphertext = NULL WHERE k.kek_id IS NOT NULL;

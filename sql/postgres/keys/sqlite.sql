@@ -19,20 +19,20 @@ SELECT application_id, (SELECT count(*) FROM sqlite_schema) FROM pragma_applicat
 -- name: get
 SELECT digest, kek_id, ciphertext FROM keys LEFT JOIN slots USING (slot) WHERE digest = ?1;
 
--- name: add_slot
+-- name: add_slot!
 INSERT INTO slots (ciphertext) VALUES (?1);
 
--- name: add
+-- name: add!
 INSERT INTO keys (digest, owner, kek_id, slot) VALUES (?1, ?2, ?3, ?4);
 
--- name: overwrite_slot
+-- name: overwrite_slot!
 UPDATE slots SET ciphertext = coalesce(?2, zeroblob(length(ciphertext)))
  WHERE slot = (SELECT slot FROM keys WHERE digest = ?1);
 
--- name: move
+-- name: move!
 UPDATE keys SET kek_id = ?2, slot = coalesce(?3, slot) WHERE digest = ?1;
 
--- name: mark
+-- name: mark!
 INSERT INTO keys (digest) VALUES (?1)
     ON CONFLICT (digest) DO UPDATE SET owner = NULL, kek_id = NULL, slot = NULL WHERE kek_id IS NOT NULL;
 
