@@ -19,6 +19,7 @@ COMMANDS = {
     "export": ("benefit:export", "Write the lessons that are measured as helping to a file."),
     "history": ("history:command", "List every change to a record, oldest first."),
     "import": ("import_runs:command", "Learn from logged runs."),
+    "keys": ("keys:command", "Create the repository for sealed records' keys, or re-wrap them."),
     "lessons": ("lessons:command", "List the stored lessons, newest first."),
     "mark-stale": ("lifecycle:mark_stale", "Withdraw a lesson as out of date."),
     "migrate": ("migrate:command", "Create the schema, or bring it up to date."),

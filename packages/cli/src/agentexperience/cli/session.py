@@ -9,6 +9,7 @@ from uuid import UUID
 import click
 from msgspec.structs import asdict, replace
 
+from agentexperience.cli.keys import with_keys
 from agentexperience.cli.options import shared
 from agentexperience.cli.terminal import notice
 from agentexperience.core.capture.classifiers import Classifier
@@ -88,6 +89,7 @@ def open_memory(
     *,
     create: bool = False,
     embed: bool = False,
+    keys: bool = True,
     classifiers: Iterable[Classifier] = (),
     on_event: Callable[[Event], None] = warn,
 ) -> Memory:
@@ -97,7 +99,7 @@ def open_memory(
         settings.timeouts, recall=_RECALL_SECONDS, vectors=_RECALL_SECONDS, embed=_EMBED_SECONDS
     )
     return Memory(
-        shared("db"),
+        with_keys(shared("db")) if keys else shared("db"),
         embedder=embedder() if embed else None,
         detail=shared("detail"),
         ignore_tools=shared("ignore_tool"),

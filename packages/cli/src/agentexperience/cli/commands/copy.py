@@ -4,6 +4,7 @@ import asyncio
 
 import click
 
+from agentexperience.cli.keys import with_keys
 from agentexperience.cli.options import json_option, shared, shared_options
 from agentexperience.cli.session import identity, open_memory, scope_name
 from agentexperience.cli.terminal import echo, echo_json, notice
@@ -13,7 +14,10 @@ from agentexperience.core.memory import Memory
 
 async def _copy(url: str) -> CopyReport:
     scope = identity().scope if shared("scope") else None
-    async with open_memory() as source, Memory(url, settings=source.settings, create=False) as target:
+    async with (
+        open_memory(keys=False) as source,
+        Memory(with_keys(url), settings=source.settings, create=False) as target,
+    ):
         return await copy_records(source, target, scope=scope)
 
 

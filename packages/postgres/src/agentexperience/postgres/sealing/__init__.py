@@ -2,6 +2,7 @@
 
 from agentexperience.postgres.sealing.cipher import DataKey, KeyRef, SealError
 from agentexperience.postgres.sealing.envelope import EnvelopeKeyStore, Rewrapped
+from agentexperience.postgres.sealing.environment import keys_from_environment
 from agentexperience.postgres.sealing.keks import Kek, KekRing, LocalKek, Wrapped
 from agentexperience.postgres.sealing.keystore import KeyStore, NoKey
 from agentexperience.postgres.sealing.postgres_keys import PostgresKeys
@@ -23,4 +24,5 @@ __all__ = [
     "SealError",
     "SqliteKeys",
     "Wrapped",
+    "keys_from_environment",
 ]

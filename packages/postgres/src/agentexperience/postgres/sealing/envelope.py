@@ -50,6 +50,10 @@ class EnvelopeKeyStore:
     async def close(self) -> None:
         await self._repository.close()
 
+    async def check(self) -> None:
+        """Raise unless the repository opens, which creates it if it may."""
+        await self._repository.get([])
+
     async def create(self, refs: Sequence[KeyRef]) -> list[DataKey | NoKey]:
         if not refs:
             return []
