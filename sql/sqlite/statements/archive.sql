@@ -5,7 +5,7 @@ SELECT fields FROM scopes ORDER BY scope;
 SELECT experience_id
   FROM records
  WHERE scope = (SELECT scope FROM scopes WHERE fields = :fields)
-   AND created_at >= :created_at AND (created_at, experience_id) > (:created_at, :id)
+   AND created_at >= :created_at AND (created_at, experience_id) > (:created_at, :id) AND status <> 'Deleted'
  ORDER BY created_at, experience_id
  LIMIT :most;
 
@@ -56,6 +56,11 @@ SELECT run_id, subject, deadline_at, model, arm, assigned_at, outcome, failed_ca
   FROM trial_runs
  WHERE :last AND scope = (SELECT scope FROM scopes WHERE fields = :fields);
 
+-- name: history_6_erased_subjects(last, fields)
+SELECT subject, subtree, erased_at
+  FROM erased_subjects
+ WHERE :last AND scope = (SELECT scope FROM scopes WHERE fields = :fields);
+
 -- name: history_7_reuse_feedback(ids, last, fields)
 -- A submission comes with each of its exposures. Those of records outside the scope go with its last batch.
 SELECT experience_id AS belongs_to, feedback_id, run_id, run_outcome, claimed_benefit, benefit,
@@ -73,3 +78,23 @@ SELECT experience_id AS belongs_to, exposure.*
  WHERE scope = (SELECT scope FROM scopes WHERE fields = :fields)
    AND (experience_id IN (SELECT value FROM json_each(:ids)) OR :last AND NOT EXISTS (
         SELECT 1 FROM records WHERE experience_id = exposure.experience_id AND scope = feedback.scope));
+
+-- name: history_9_experience_grants(ids)
+SELECT experience_id AS belongs_to, experience_id, grant_id, fields AS recipient_scope, reason,
+       administrator_principal_id, issued_at, expires_at, revoked_at, revocation_reason, disclosure,
+       approach_arguments, recipe_excerpts
+  FROM json_each(:ids) AS wanted
+ CROSS JOIN records ON experience_id = wanted.value
+  JOIN grants USING (record) JOIN scopes ON scopes.scope = recipient;
+
+-- name: history_9_experience_grant_events(ids)
+SELECT experience_id AS belongs_to, experience_id, fields AS recipient_scope, disclosure, grant_events.*
+  FROM json_each(:ids) AS wanted
+ CROSS JOIN records ON experience_id = wanted.value
+  JOIN grants USING (record) JOIN grant_events USING (grant_id) JOIN scopes ON scopes.scope = recipient;
+
+-- name: history_9_experience_grant_access(last, fields)
+SELECT access_id, grant_id, experience_id, record_revision, disclosure, fields AS recipient_scope, principal_id,
+       correlation_id, occurred_at, recorded_at
+  FROM grant_access JOIN scopes ON scopes.scope = recipient
+ WHERE :last AND grant_access.scope = (SELECT scope FROM scopes WHERE fields = :fields);

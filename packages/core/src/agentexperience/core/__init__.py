@@ -33,6 +33,7 @@ from agentexperience.core.flows.finalize import Finalization, FinalizeOutcome
 from agentexperience.core.flows.index import IndexOutcome, Rebuilt
 from agentexperience.core.flows.keyed import OpenRun
 from agentexperience.core.flows.lifecycle import Revocation
+from agentexperience.core.flows.retention import EraseOutcome, Erasure, ErasureError
 from agentexperience.core.flows.retrieve import Recalled, RecallOutcome
 from agentexperience.core.governance.engine import ConfidenceEngine
 from agentexperience.core.governance.feedback import (
@@ -43,6 +44,7 @@ from agentexperience.core.governance.feedback import (
     HumanAssessment,
     Measure,
 )
+from agentexperience.core.governance.grants import Administration, GrantPolicy
 from agentexperience.core.governance.independence import ConfidencePolicy, Refusal
 from agentexperience.core.governance.lifecycle import (
     HistoryOutcome,
@@ -59,6 +61,8 @@ from agentexperience.core.ports import Deny, Embedder
 from agentexperience.core.recall.failures import HintPolicy
 from agentexperience.core.recall.ranking import Decay, RankingPolicy, Weights
 from agentexperience.core.recall.selection import SelectionPolicy
+from agentexperience.core.record.grant_results import GrantOutcome, GrantPage, GrantPurge, GrantResult
+from agentexperience.core.record.grants import Disclosure, Grant, GrantAccess, GrantEvent
 from agentexperience.core.record.ledger import Commit, CommitOutcome, Logged
 from agentexperience.core.record.runs import Ending, FinishedRun
 from agentexperience.core.record.tools import ToolSpec
@@ -81,6 +85,7 @@ from agentexperience.core.verify.verifiers import Approval, all_of, any_of, appr
 
 __all__ = [
     "CONTRACT",
+    "Administration",
     "Approval",
     "Arm",
     "Authorization",
@@ -98,11 +103,15 @@ __all__ = [
     "Decay",
     "Deny",
     "Description",
+    "Disclosure",
     "Disposition",
     "Effect",
     "EligibilityPolicy",
     "Embedder",
     "Ending",
+    "EraseOutcome",
+    "Erasure",
+    "ErasureError",
     "Estimate",
     "Event",
     "ExperienceError",
@@ -114,6 +123,14 @@ __all__ = [
     "FinalizeOutcome",
     "FinishedRun",
     "FormatError",
+    "Grant",
+    "GrantAccess",
+    "GrantEvent",
+    "GrantOutcome",
+    "GrantPage",
+    "GrantPolicy",
+    "GrantPurge",
+    "GrantResult",
     "HintPolicy",
     "HistoryOutcome",
     "HistoryPage",

@@ -12,7 +12,10 @@ import msgspec
 
 from agentexperience.core.callbacks import MaybeAwaitable
 from agentexperience.core.identity import Authorization, Scope
+from agentexperience.core.record.erasure import Purge, Selection
 from agentexperience.core.record.feedback import Filing, StoredFeedback
+from agentexperience.core.record.grant_results import DecideGrant, GrantQuery, GrantResult
+from agentexperience.core.record.grants import Grant, GrantAccess, GrantEvent
 from agentexperience.core.record.index import (
     CandidateQuery,
     ContractSearch,
@@ -198,9 +201,65 @@ class Trials(Protocol):
     async def write_view(self, access: Access, text: str) -> None: ...
 
 
+class Erasures(Protocol):
+    async def erase(self, access: Access, id: UUID, expected: int | None, at: Instant) -> tuple[Purge, int]:
+        """Leave a tombstone and nothing else of a record or its run. Return its revision too."""
+
+    async def erase_runs(self, access: Access, selection: Selection, at: Instant) -> int:
+        """Remove keyed and holdout runs. A subject's runs that began by `at` can write nothing afterwards."""
+
+    async def due(self, access: Access, selection: Selection, limit: int) -> list[tuple[Scope, UUID]]:
+        """List the selected live records; those that are selected by age, oldest first."""
+
+    async def count(self, access: Access, selection: Selection) -> tuple[int, int]:
+        """Count the selected records and runs."""
+
+    async def scrub(self, *, now: bool = True) -> bool:
+        """Say whether the store's own files are rid of erased bytes, with `now` after removing them."""
+
+
+class GrantLedger(Protocol):
+    """The grants on a scope's records, and the log of what they delivered."""
+
+    async def now(self, access: Access) -> Instant:
+        """Read the database's clock."""
+
+    async def change(
+        self, access: Access, grant_id: UUID, record_id: UUID | None, decide: DecideGrant
+    ) -> GrantResult:
+        """Lock the record and the grant, ask `decide`, and write. A new grant that is taken is a `Conflict`."""
+
+    async def read(self, access: Access, grant_id: UUID) -> tuple[Grant | None, tuple[GrantEvent, ...]]: ...
+
+    async def grants(self, access: Access, query: GrantQuery) -> Sequence[Grant]: ...
+
+    async def expired(self, access: Access, now: Instant) -> int:
+        """Count the grants that have expired both by `now` and by the database's clock."""
+
+    async def purge(self, access: Access, now: Instant, limit: int) -> tuple[int, bool]:
+        """Remove such grants, and return their number and whether more remain."""
+
+    async def log(self, access: Access, rows: Sequence[GrantAccess]) -> None:
+        """Write the rows of one read, whose recipient is the caller."""
+
+    async def accesses(self, access: Access, query: GrantQuery) -> Sequence[GrantAccess]: ...
+
+    async def old_accesses(self, access: Access, cutoff: Instant, subtree: bool) -> int: ...
+
+    async def purge_accesses(
+        self, access: Access, cutoff: Instant, subtree: bool, limit: int
+    ) -> tuple[int, bool]: ...
+
+
 class Store(Records, Search, Injections, KeyedRuns, Protocol):
     @property
+    def grants(self) -> GrantLedger: ...
+
+    @property
     def trials(self) -> Trials: ...
+
+    @property
+    def retention(self) -> Erasures: ...
 
     @property
     def ledger(self) -> Ledger: ...
@@ -233,6 +292,9 @@ class VectorIndex(Protocol):
     async def write(self, access: Access, embeddings: Sequence[Embedding]) -> list[Write]: ...
 
     async def remove(self, access: Access, ids: Sequence[UUID]) -> int: ...
+
+    def forget(self, scopes: Collection[Scope]) -> None:
+        """Drop what this process holds of these scopes' vectors."""
 
     async def indexable(
         self, access: Access, *, after: UUID | None, limit: int, ids: Sequence[UUID] | None = None

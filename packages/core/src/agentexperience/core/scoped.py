@@ -16,10 +16,12 @@ from agentexperience.core.flows.confidence import Confidence
 from agentexperience.core.flows.description import MOST_SHOWN, Description
 from agentexperience.core.flows.feedback import Feedback
 from agentexperience.core.flows.finalize import Finalization, finalize_stored
+from agentexperience.core.flows.grants import Grants
 from agentexperience.core.flows.index import Index
 from agentexperience.core.flows.journal import Journal
 from agentexperience.core.flows.keyed import Keyed, OpenRun, require_key
 from agentexperience.core.flows.lifecycle import Lifecycle
+from agentexperience.core.flows.retention import Retention
 from agentexperience.core.flows.retrieve import Recalled, RecallOutcome, Request, retrieve
 from agentexperience.core.flows.reuse import credit_soon
 from agentexperience.core.flows.runtime import Runtime
@@ -59,8 +61,16 @@ class ScopedMemory:
         return Feedback(self._runtime, self._access)
 
     @property
+    def grants(self) -> Grants:
+        return Grants(self._runtime, self._access)
+
+    @property
     def index(self) -> Index:
         return Index(self._runtime, self._access)
+
+    @property
+    def retention(self) -> Retention:
+        return Retention(self._runtime, self._access)
 
     @property
     def lifecycle(self) -> Lifecycle:

@@ -14,6 +14,7 @@ from agentexperience.core.capture.prepare import PreparePolicy
 from agentexperience.core.capture.sanitize import SanitizationPolicy
 from agentexperience.core.capture.turns import KeyedPolicy
 from agentexperience.core.errors import UsageError
+from agentexperience.core.governance.grants import GrantPolicy
 from agentexperience.core.governance.independence import ConfidencePolicy
 from agentexperience.core.governance.reuse import ReusePolicy
 from agentexperience.core.recall.failures import HintPolicy
@@ -76,6 +77,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     reuse: ReusePolicy = ReusePolicy()
     holdout: HoldoutPolicy = HoldoutPolicy()
     benefit: BenefitPolicy = BenefitPolicy()
+    grants: GrantPolicy = GrantPolicy()
     timeouts: Timeouts = Timeouts()
 
 

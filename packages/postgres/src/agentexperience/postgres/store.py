@@ -23,7 +23,9 @@ from agentexperience.core.record.values import Record, Status
 from agentexperience.postgres import doctor, keyed_runs, migrations, records, restore, search
 from agentexperience.postgres.database import Database
 from agentexperience.postgres.feedback import PostgresFeedback
+from agentexperience.postgres.grants import PostgresGrants
 from agentexperience.postgres.ledger import PostgresLedger
+from agentexperience.postgres.retention import PostgresRetention
 from agentexperience.postgres.sealing.keystore import KeyStore
 from agentexperience.postgres.session import Sessions
 from agentexperience.postgres.trials import PostgresTrials
@@ -43,7 +45,9 @@ class PostgresStore:
         self.database = Database(target, **options)
         self.sessions = Sessions(self.database, Vault(keys))
         self.feedback = PostgresFeedback(self.sessions)
+        self.grants = PostgresGrants(self.sessions)
         self.trials = PostgresTrials(self.sessions)
+        self.retention = PostgresRetention(self.sessions)
         self.ledger = PostgresLedger(self.sessions)
 
     async def migrate(self, **options: Any) -> list[str]:
@@ -64,13 +68,14 @@ class PostgresStore:
         await self.database.close()
 
     async def insert(self, access: Access, entries: Sequence[Entry]) -> list[bool]:
-        return await self.sessions.run(access, records.insert, entries)
+        keys = await records.keys_for(self.sessions.vault, access, entries)
+        return await self.sessions.run(access, records.insert, entries, keys)
 
     async def promote(self, access: Access, entry: Entry) -> bool:
         return await self.sessions.run(access, records.promote, entry)
 
     async def get(self, access: Access, ids: Sequence[UUID]) -> dict[UUID, Noted]:
-        return await self.sessions.run(access, records.get, ids)
+        return await records.get(self.sessions, access, ids)
 
     async def page(
         self,
@@ -82,7 +87,7 @@ class PostgresStore:
         after: Position | None = None,
         only: UUID | None = None,
     ) -> tuple[list[Listed], bool]:
-        return await self.sessions.run(access, records.page, statuses, limit, task_id, after, only)
+        return await records.page(self.sessions, access, statuses, limit, task_id, after, only)
 
     async def postings(self, access: Access, terms: Sequence[str]) -> Postings | None:
         return await self.sessions.run(access, search.postings, terms)
@@ -91,23 +96,23 @@ class PostgresStore:
         return await self.sessions.run(access, search.candidates, query)
 
     async def search_text(self, access: Access, query: ContractSearch) -> list[tuple[Record, float]]:
-        return await self.sessions.run(access, search.search_text, query)
+        return await search.search_text(self.sessions, access, query)
 
     async def record_injection(self, access: Access, injection: Injection) -> bool:
         return await self.sessions.run_once(access, records.count_injection, injection)
 
     async def restore(self, access: Access, entries: Sequence[Entry], history: History) -> list[bool]:
-        return await self.sessions.run(access, restore.restore, entries, history)
+        return await restore.restore(self.sessions, access, entries, history)
 
     async def read_run(self, access: Access, key: str) -> KeyedRun | None:
-        return await self.sessions.run(access, keyed_runs.read, key)
+        return await keyed_runs.read(self.sessions, access, key)
 
     async def swap_run(
         self, access: Access, run: KeyedRun, entry: Entry | None = None, ended: Ended | None = None
     ) -> bool:
-        return await self.sessions.run(access, keyed_runs.swap, run, entry, ended)
+        return await keyed_runs.swap(self.sessions, access, run, entry, ended)
 
     async def open_runs(
         self, access: Access, *, due: Instant | None, after: str, limit: int
     ) -> list[KeyedRun]:
-        return await self.sessions.run(access, keyed_runs.listed, due, after, limit)
+        return await keyed_runs.listed(self.sessions, access, due, after, limit)

@@ -33,9 +33,19 @@ def batch(
                 getattr(sql, name).sql, {"ids": json(ids), "fields": fields(scope), "last": len(ids) < limit}
             )
             columns = [column[0] for column in cursor.description]
-            history[name.split("_", 2)[2]] = [dict(map(_cell, columns, row)) for row in cursor]
+            history[name.split("_", 2)[2]] = [_spelled_out(dict(map(_cell, columns, row))) for row in cursor]
     return [Noted(row.record, row.note) for row in records.get(connection, scope, ids)], history
 
 
 def _cell(column: str, value: Any) -> tuple[str, Any]:
     return column, Instant(value).truncated() if column.endswith("_at") and value is not None else value
+
+
+def _spelled_out(row: dict[str, Any]) -> dict[str, Any]:
+    """Unpack the JSON text in a row about a grant."""
+    if "recipient_scope" in row:
+        recipient = zip(Scope.__struct_fields__, msgspec.json.decode(row["recipient_scope"]), strict=True)
+        row |= {f"recipient_{name}_id": value for name, value in recipient}
+        consents = ("approach_arguments", "recipe_excerpts")
+        row |= {name: msgspec.json.decode(row[name]) for name in consents if row.get(name)}
+    return row

@@ -26,7 +26,9 @@ from agentexperience.core.record.values import Record, Status
 from agentexperience.sqlite import archive, keyed_runs, postings, records
 from agentexperience.sqlite.database import Database
 from agentexperience.sqlite.feedback import SqliteFeedback
+from agentexperience.sqlite.grants import SqliteGrants
 from agentexperience.sqlite.ledger import SqliteLedger
+from agentexperience.sqlite.retention import SqliteRetention
 from agentexperience.sqlite.trials import SqliteTrials
 
 
@@ -37,7 +39,9 @@ class SqliteStore:
         plain = re.sub(r"(?i)^sqlite:///?", "", os.fspath(path))
         self.database = Database(plain or ":memory:", create=create)
         self.feedback = SqliteFeedback(self.database)
+        self.grants = SqliteGrants(self.database)
         self.trials = SqliteTrials(self.database)
+        self.retention = SqliteRetention(self.database)
         self.ledger = SqliteLedger(self.database)
 
     async def migrate(self, **options: Any) -> list[str]:

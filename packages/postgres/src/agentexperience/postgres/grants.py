@@ -1,0 +1,135 @@
+"""Grants, their events and the access log."""
+
+from collections.abc import Sequence
+from typing import Any
+from uuid import UUID
+
+from agentexperience.core.errors import StoreError
+from agentexperience.core.identity import Scope
+from agentexperience.core.ports import Access
+from agentexperience.core.record.codec import to_json
+from agentexperience.core.record.grant_results import (
+    DecideGrant,
+    GrantFacts,
+    GrantOutcome,
+    GrantQuery,
+    GrantResult,
+)
+from agentexperience.core.record.grants import (
+    Grant,
+    GrantAccess,
+    GrantEvent,
+    access_from,
+    consents,
+    grant_event_from,
+    grant_from,
+)
+from agentexperience.core.record.time import Instant
+from agentexperience.postgres.faults import PostgresError
+from agentexperience.postgres.session import Session, Sessions
+
+_NO_PRIVILEGE = "42501"
+
+
+class PostgresGrants:
+    def __init__(self, sessions: Sessions) -> None:
+        self._sessions = sessions
+
+    async def now(self, access: Access) -> Instant:
+        return await self._sessions.run(access, _now)
+
+    async def change(
+        self, access: Access, grant_id: UUID, record_id: UUID | None, decide: DecideGrant
+    ) -> GrantResult:
+        return await self._sessions.run(access, _change, grant_id, record_id, decide)
+
+    async def read(self, access: Access, grant_id: UUID) -> tuple[Grant | None, tuple[GrantEvent, ...]]:
+        return await self._sessions.run(access, _read, grant_id)
+
+    async def grants(self, access: Access, query: GrantQuery) -> list[Grant]:
+        rows = await self._page(access, "grant_list", query)
+        return [grant_from(row, access.scope, Scope(*recipient)) for recipient, *row in rows]
+
+    async def expired(self, access: Access, now: Instant) -> int:
+        return int((await self._sessions.run(access, Session.fetch, "grants_due", now.to_datetime()))[0][0])
+
+    async def purge(self, access: Access, now: Instant, limit: int) -> tuple[int, bool]:
+        [count] = await self._purge(access, "allow_erasure", "grants_purge", now.to_datetime(), limit)
+        return count, await self.expired(access, now) > 0
+
+    async def log(self, access: Access, rows: Sequence[GrantAccess]) -> None:
+        await self._sessions.run(access, Session.fetch, "access_add", to_json(rows).decode())
+
+    async def accesses(self, access: Access, query: GrantQuery) -> list[GrantAccess]:
+        rows = await self._page(access, "access_list", query)
+        return [access_from(row, access.scope, Scope(*recipient)) for recipient, *row in rows]
+
+    async def old_accesses(self, access: Access, cutoff: Instant, subtree: bool) -> int:
+        rows = await self._sessions.run(access, Session.fetch, "access_due", subtree, cutoff.to_datetime())
+        return int(rows[0][0])
+
+    async def purge_accesses(
+        self, access: Access, cutoff: Instant, subtree: bool, limit: int
+    ) -> tuple[int, bool]:
+        arguments = subtree, cutoff.to_datetime(), limit
+        count, more = await self._purge(access, "allow_access_log_purge", "access_purge", *arguments)
+        return count, more
+
+    async def _page(self, access: Access, statement: str, query: GrantQuery) -> list[Any]:
+        at, after = query.after
+        arguments = query.experience_id, at.to_datetime(), after, query.limit
+        return await self._sessions.run(access, Session.fetch, statement, *arguments)
+
+    async def _purge(self, access: Access, opt_in: str, statement: str, *arguments: object) -> Any:
+        try:
+            return (await self._sessions.run_once(access, Session.fetch, statement, *arguments))[0]
+        except PostgresError as error:
+            if error.sqlstate != _NO_PRIVILEGE:
+                raise
+            option = "--" + opt_in.replace("_", "-")
+            raise StoreError(
+                f"this role may not purge: run `agentexperience migrate --role ROLE {option}` as the owner"
+            ) from error
+
+
+async def _now(session: Session) -> Instant:
+    return Instant((await session.fetch("grant_clock"))[0][0])
+
+
+async def _read(session: Session, id: UUID) -> tuple[Grant | None, tuple[GrantEvent, ...]]:
+    for events, recipient, *row in await session.fetch("grant_read", id):
+        return grant_from(row, session.access.scope, Scope(*recipient)), tuple(map(grant_event_from, events))
+    return None, ()
+
+
+async def _change(session: Session, id: UUID, record_id: UUID | None, decide: DecideGrant) -> GrantResult:
+    async with session.transaction():
+        live = record_id is not None and bool(await session.fetch("grant_lock_record", record_id))
+        await session.fetch("grant_lock", id)
+        result, event = decide(GrantFacts(await _now(session), live, *await _read(session, id)))
+        if event is None or result.grant is None:
+            return result
+        at = event.occurred_at.to_datetime()
+        if event.action == "Revoked":
+            await session.fetch("grant_revoke", id, at, event.reason)
+        elif not await _add(session, result.grant):
+            return GrantResult(GrantOutcome.CONFLICT)
+        by = event.administrator, event.authorized_at.to_datetime()
+        await session.fetch("grant_add_event", id, event.id, event.action, event.reason, *by, at)
+    return result
+
+
+async def _add(session: Session, grant: Grant) -> bool:
+    added = await session.fetch(
+        "grant_add",
+        grant.recipient.fields,
+        grant.id,
+        grant.experience_id,
+        grant.reason,
+        grant.administrator,
+        grant.issued_at.to_datetime(),
+        grant.expires_at.to_datetime(),
+        grant.disclosure,
+        *consents(grant),
+    )
+    return bool(added)
