@@ -205,6 +205,8 @@ async def _usable(
         ids = [choice.candidate.id for choice in selection.chosen]
         if lacking or unconfirmed:  # Either tends to affect many lessons, so the runners-up are read too.
             ids += (each.id for each in selection.omitted if each.reason == "OverRecordLimit")
+        if unconfirmed:
+            ids += (each.id for each in selection.omitted if each.reason == "SameLesson")
         current = await runtime.store.get(access, ids[:_MOST_READ]) if ids else {}
         current = vetted_by_id(runtime, current)
         for id, noted in current.items():

@@ -16,6 +16,7 @@ _OMISSIONS = {
     "IneligibleStatus": "its status is neither Validated nor Reinforced",
     "BelowConfidenceFloor": "its confidence is below the minimum",
     "ModelAuthored": "a model wrote its lesson, and the policy excludes those",
+    "UnconfirmedContent": "no signature confirms its content",
     "Expired": "it is older than the maximum age",
     "EnvironmentMismatch": "it lacks a required environment attribute",
     "Unreadable": "it was gone from this scope when it was read again",
