@@ -29,7 +29,7 @@ SELECT (SELECT @evidence_row@ FROM agent_experience.confidence_evidence e
 
 -- name: evidence_page
 -- A duplicate follows the event of the revision at which it came.
-SELECT (SELECT ROW(status, revision) FROM (@standing_of@ = $3::uuid) s),
+SELECT (SELECT ROW(status, revision, sealed) FROM (@standing_of@ = $3::uuid) s),
        ARRAY(SELECT @evidence_row@ FROM agent_experience.confidence_evidence
               WHERE experience_id = $3::uuid AND EXISTS (@standing_of@ = $3::uuid)
                 AND ($4::uuid IS NULL OR (@evidence_order@) > (

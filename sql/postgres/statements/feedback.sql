@@ -9,18 +9,19 @@ SELECT @scope_values@, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15,
 ON CONFLICT (feedback_id) DO NOTHING
 RETURNING feedback_id
 
--- name: feedback_erased
+-- name: feedback_lock
 -- The locks, taken in ID order, keep an erasure from passing between this and the exposures.
-SELECT r.experience_id
+SELECT r.experience_id, deleted_at IS NOT NULL, sealed
   FROM (SELECT id FROM unnest((SELECT $3::uuid[])) id ORDER BY id) wanted,
-       LATERAL (SELECT experience_id, deleted_at FROM agent_experience.experience_records r
+       LATERAL (SELECT experience_id, deleted_at, @sealed@ AS sealed FROM agent_experience.experience_records r
                  WHERE experience_id = wanted.id AND @same_scope@ OFFSET 0 FOR KEY SHARE) r
- WHERE @declared@ AND r.deleted_at IS NOT NULL
+ WHERE @declared@
 
 -- name: feedback_expose!
-INSERT INTO agent_experience.reuse_feedback_exposures (feedback_id, experience_id, ordinal, attributed, evidence_id)
-SELECT $3, id, place - 1, evidence IS NOT NULL, evidence
-  FROM unnest($4::uuid[], $5::uuid[]) WITH ORDINALITY AS given (id, evidence, place)
+INSERT INTO agent_experience.reuse_feedback_exposures
+       (feedback_id, experience_id, ordinal, attributed, evidence_id, rationale_sealed)
+SELECT $3, id, place - 1, evidence IS NOT NULL, evidence, rationale
+  FROM unnest($4::uuid[], $5::uuid[], $6::text[]) WITH ORDINALITY AS given (id, evidence, rationale, place)
  WHERE @declared@
 
 -- name: feedback_read
@@ -30,6 +31,8 @@ SELECT feedback_id::text, run_id::text, run_outcome, claimed_benefit, benefit, a
        evidence_ids::text[], (extract(epoch FROM attributed_at) * 10000000)::bigint, measure_kind, measure_value,
        trial_label, (extract(epoch FROM observed_at) * 10000000)::bigint, ARRAY[@scope_columns@],
        ARRAY(SELECT ROW(experience_id::text, evidence_id::text) FROM agent_experience.reuse_feedback_exposures
-              WHERE feedback_id = $3 ORDER BY ordinal)
+              WHERE feedback_id = $3 ORDER BY ordinal),
+       ARRAY(SELECT ROW(experience_id, rationale_sealed) FROM agent_experience.reuse_feedback_exposures
+              WHERE feedback_id = $3 AND rationale_sealed IS NOT NULL)
   FROM agent_experience.reuse_feedback
  WHERE @declared@ AND feedback_id = $3

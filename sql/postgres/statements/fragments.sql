@@ -29,14 +29,21 @@ ARRAY[r.tenant_id, r.application_id, r.project_id, r.team_id, r.agent_id, r.user
 
 -- name: record_columns!
 -- The table takes instants, such as infinity, that no library can hold.
-r.experience_id, r.source_run_id, r.task_id, r.status, r.reuse_confidence, r.supporting_validations,
+r.experience_id, r.source_run_id, @task_id@, r.status, r.reuse_confidence, r.supporting_validations,
 r.contradictions, r.revision,
 (extract(epoch FROM least(greatest(r.created_at, '0001-01-01Z'), '9999-12-31 23:59:59.999999Z')) * 10000000)::bigint,
 (extract(epoch FROM least(greatest(r.updated_at, '0001-01-01Z'), '9999-12-31 23:59:59.999999Z')) * 10000000)::bigint,
-r.payload::text
+CASE r.payload_version WHEN 2 THEN r.payload ->> 'sealed' ELSE r.payload::text END
+
+-- name: task_id!
+-- Null marks a sealed row.
+CASE WHEN r.payload_version <> 2 THEN r.task_id END
 
 -- name: readable!
-r.deleted_at IS NULL AND r.payload_version = 1
+r.deleted_at IS NULL AND r.payload_version <= 2
+
+-- name: sealed!
+(r.deleted_at IS NULL AND r.payload_version = 2)
 
 -- name: catalog
 -- What is here, and what this role may use. It reads no table of either schema.

@@ -1,15 +1,15 @@
 -- name: lock_records
 -- In ID order, so that two writers never wait for each other.
-SELECT r.experience_id
+SELECT r.experience_id, sealed
   FROM (SELECT DISTINCT id FROM unnest((SELECT $3::uuid[])) id ORDER BY id) wanted,
-       LATERAL (SELECT experience_id FROM agent_experience.experience_records r
+       LATERAL (SELECT experience_id, @sealed@ AS sealed FROM agent_experience.experience_records r
                  WHERE experience_id = wanted.id AND @same_scope@ OFFSET 0 FOR UPDATE) r
  WHERE @declared@
 
 -- name: standing_of!
--- A sealed record is out of our reach, but its tombstone is not.
-SELECT status, revision FROM agent_experience.experience_records r
- WHERE @same_scope@ AND (payload_version = 1 OR deleted_at IS NOT NULL) AND experience_id
+-- A record of a later format is out of our reach, but its tombstone is not.
+SELECT status, revision, @sealed@ AS sealed FROM agent_experience.experience_records r
+ WHERE @same_scope@ AND (payload_version <= 2 OR deleted_at IS NOT NULL) AND experience_id
 
 -- name: event_update!
 confidence_evidence_id, confidence_kind, confidence_source, confidence_run_id,
@@ -31,14 +31,14 @@ WITH RECURSIVE chain (id) AS (
       FROM chain JOIN agent_experience.lifecycle_events r ON experience_id = id
      WHERE replacement_experience_id IS NOT NULL AND @same_scope@
 )
-SELECT (SELECT ROW(status, revision) FROM (@standing_of@ = $3::uuid) s),
-       (SELECT ROW(status, revision) FROM (@standing_of@ = $4::uuid) s),
+SELECT (SELECT ROW(status, revision, sealed) FROM (@standing_of@ = $3::uuid) s),
+       (SELECT ROW(status, revision, sealed) FROM (@standing_of@ = $4::uuid) s),
        EXISTS (SELECT FROM chain WHERE id = $3::uuid),
        (SELECT @event_row@ FROM agent_experience.lifecycle_events r WHERE event_id = $5::uuid AND @same_scope@)
  WHERE @declared@
 
 -- name: lifecycle_history
-SELECT (SELECT ROW(status, revision) FROM (@standing_of@ = $3::uuid) s),
+SELECT (SELECT ROW(status, revision, sealed) FROM (@standing_of@ = $3::uuid) s),
        ARRAY(SELECT @event_row@ FROM agent_experience.lifecycle_events r
               WHERE experience_id = $3::uuid AND applied_revision > $4 AND @same_scope@
               ORDER BY applied_revision LIMIT $5)
@@ -63,7 +63,7 @@ UPDATE agent_experience.experience_records r
  WHERE @declared@ AND experience_id = $3 AND @same_scope@
 
 -- name: own_kin
-SELECT r.experience_id, status, revision, payload ->> 'taskSummary'
+SELECT r.experience_id, status, revision, payload ->> 'taskSummary', @sealed@
   FROM agent_experience_python.notes n,
        LATERAL (SELECT * FROM agent_experience.experience_records WHERE experience_id = n.experience_id OFFSET 0) r
  WHERE @declared@ AND n.scope = $1::text[] AND n.experience_id > $4 AND @readable@ AND status = ANY ($5::text[])
@@ -71,8 +71,9 @@ SELECT r.experience_id, status, revision, payload ->> 'taskSummary'
  ORDER BY n.experience_id LIMIT $6
 
 -- name: own_kin_absent
-SELECT experience_id, status, revision, payload ->> 'taskSummary'
+SELECT experience_id, status, revision, payload ->> 'taskSummary', @sealed@
   FROM agent_experience.experience_records r
  WHERE @declared@ AND @in_scope@ AND experience_id > $4 AND @readable@ AND status = ANY ($5::text[])
-   AND task_id = (SELECT task_id FROM agent_experience.experience_records WHERE experience_id = $3)
+   AND (@sealed@ OR (SELECT task_id IN (r.task_id, '(sealed)') FROM agent_experience.experience_records
+                      WHERE experience_id = $3))
  ORDER BY experience_id LIMIT $6

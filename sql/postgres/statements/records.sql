@@ -1,21 +1,24 @@
 -- A fragment that begins `own_` or `tracked_` is replaced by its `_absent` twin where its table is missing.
 
 -- name: insert_records
+-- Only a sealed record has `words`.
 -- Returns the IDs that were free. Writing in ID order keeps two batches from waiting for each other.
 WITH given AS MATERIALIZED (
-    SELECT *
+    SELECT *, to_tsvector('english', left(words, 100000)) AS lexemes
       FROM json_to_recordset($3::text::json) AS given (
                id uuid, run uuid, task_id text, status text, confidence float8, supporting integer,
                contradictions integer, revision bigint, created_at timestamptz, updated_at timestamptz,
                payload json, events json, note text, lesson bigint, has_fix boolean, verdict text,
-               metadata text, wordings json)
-     WHERE @declared@
+               words text, model_authored boolean, metadata text, wordings json, subject text, began timestamptz)
+     WHERE @declared@ AND @own_given_subject_kept@
 ), written AS (
     INSERT INTO agent_experience.experience_records (
         experience_id, source_run_id, @scope_columns@, task_id, status, reuse_confidence,
-        supporting_validations, contradictions, revision, created_at, updated_at, payload_version, payload)
+        supporting_validations, contradictions, revision, created_at, updated_at, payload_version, payload,
+        search_vector_sealed, reflection_model_authored)
     SELECT id, run, @scope_values@, task_id, status, confidence,
-           supporting, contradictions, revision, created_at, updated_at, 1, payload::jsonb
+           supporting, contradictions, revision, created_at, updated_at, 1 + num_nonnulls(lexemes), payload::jsonb,
+           lexemes, model_authored
       FROM given ORDER BY id
     ON CONFLICT (experience_id) DO NOTHING
     RETURNING experience_id AS id
@@ -23,6 +26,12 @@ WITH given AS MATERIALIZED (
     SELECT * FROM given JOIN written USING (id)
 ), events AS (@insert_events@) @own_insert_notes@
 SELECT id FROM written
+
+-- name: own_given_subject_kept
+(given.subject IS NULL OR agent_experience_python.subject_kept($1, given.subject, given.began))
+
+-- name: own_given_subject_kept_absent!
+true
 
 -- name: insert_events
 INSERT INTO agent_experience.lifecycle_events (
@@ -36,8 +45,11 @@ SELECT event_id, id, @scope_values@, prior_status, current_status, reason, produ
 
 -- name: own_insert_notes
 , notes AS (
-    INSERT INTO agent_experience_python.notes (experience_id, scope, note, lesson, has_fix, verdict, metadata, wordings)
-    SELECT id, $1, note, lesson, has_fix, verdict, metadata, wordings::jsonb FROM new
+    INSERT INTO agent_experience_python.notes (
+        experience_id, scope, note, lesson, has_fix, verdict, metadata, wordings, subject)
+    SELECT id, $1, note, lesson, has_fix, verdict, metadata,
+           CASE WHEN lexemes IS NULL THEN wordings::jsonb
+                ELSE agent_experience_python.sealed_wordings(wordings::jsonb, lexemes) END FROM new
 )
 
 -- name: own_insert_notes_absent
@@ -86,7 +98,7 @@ SELECT * FROM agent_experience_python.read_page($1, $3, $4, coalesce($5::timesta
 
 -- name: own_page_absent!
 SELECT created_at, experience_id FROM agent_experience.experience_records r
- WHERE @in_scope@ AND @readable@ AND status = ANY ($3::text[]) AND ($7::text IS NULL OR task_id = $7)
+ WHERE @in_scope@ AND @readable@ AND status = ANY ($3::text[]) AND ($7::text IS NULL OR task_id = $7 OR @sealed@)
    AND created_at <= coalesce($5::timestamptz, 'infinity')
    AND ($5 IS NULL OR (created_at = $5 AND experience_id > $6) OR (created_at < $5 AND $5 > '0001-01-01Z'))
 
@@ -101,6 +113,12 @@ SELECT @listing_columns@
        LATERAL (SELECT * FROM agent_experience.experience_records WHERE experience_id = page.experience_id OFFSET 0) r
  WHERE @declared@
  ORDER BY page.created_at DESC, page.experience_id
+
+-- name: get_owned
+SELECT @record_columns@
+  FROM unnest((SELECT $3::uuid[])) wanted,
+       LATERAL (SELECT * FROM agent_experience.experience_records WHERE experience_id = wanted OFFSET 0) r
+ WHERE @declared@ AND @same_scope@ AND @readable@
 
 -- name: count_injection
 -- The lock makes an erasure either wait for this row, or be seen.

@@ -10,7 +10,7 @@ SELECT @record_columns@, relevance
            p_tenant_id => ($1::text[])[1], p_application_id => $1[2], p_project_id => $1[3], p_team_id => $1[4],
            p_agent_id => $1[5], p_user_id => $1[6], p_task_text => $3, p_statuses => $4, p_min_confidence => $5,
            p_limit => $6, p_exclude_model_authored => $7, p_with_grants => false, p_minimum_matched_terms => $8) r
- WHERE @declared@ AND payload_version = 1
+ WHERE @declared@ AND payload_version <= 2
 
 -- name: search_by_query
 -- What the contract's function does, for a role that may not call it.
@@ -26,9 +26,11 @@ WITH terms AS (
 )
 SELECT @record_columns@, matched::real / size::real
   FROM asked, agent_experience.experience_records r,
-       LATERAL (SELECT length(search_vector) - length(ts_delete(search_vector, terms)) AS matched) counted
- WHERE @declared@ AND @in_scope@ AND @readable@ AND search_vector @@ any_term AND status = ANY ($4::text[])
+       LATERAL (SELECT coalesce(search_vector_sealed, search_vector) AS words) own,
+       LATERAL (SELECT length(words) - length(ts_delete(words, terms)) AS matched) counted
+ WHERE @declared@ AND @in_scope@ AND @readable@ AND status = ANY ($4::text[]) AND matched > 0
+   AND (search_vector @@ any_term OR search_vector_sealed @@ any_term)
    AND reuse_confidence >= $5 AND (NOT $7 OR reflection_model_authored IS FALSE) AND matched >= least($8::integer, size)
- ORDER BY matched DESC, ts_rank_cd(search_vector, CASE matched WHEN size THEN every_term ELSE any_term END, 32) DESC,
+ ORDER BY matched DESC, ts_rank_cd(words, CASE matched WHEN size THEN every_term ELSE any_term END, 32) DESC,
           experience_id
  LIMIT $6::integer

@@ -1,16 +1,24 @@
+-- name: own_trial_subject_kept
+($5::text IS NULL OR agent_experience_python.subject_kept($1, $5, $6))
+
+-- name: own_trial_subject_kept_absent!
+num_nulls($5::text, $6::timestamptz) >= 0
+
 -- name: run_not_erased
--- For the run $3. The lock makes this wait for an erasure that is under way.
+-- $3 to $6: the run, its record's ID, its subject's digest, and when it began. A tombstone names no run, so the
+-- ID finds that. The lock makes this wait for an erasure that is under way.
 (SELECT coalesce(bool_or(deleted_at IS NULL), true)
    FROM (SELECT deleted_at FROM agent_experience.experience_records
-          WHERE experience_id = ANY (ARRAY(
+          WHERE experience_id = ANY ($4::uuid || ARRAY(
                 SELECT experience_id FROM agent_experience.experience_records
                  WHERE @declared@ AND tenant_id = ($1::text[])[1] AND source_run_id = $3::uuid))
           ORDER BY experience_id FOR KEY SHARE) own)
+AND (SELECT @own_trial_subject_kept@ WHERE @declared@)
 
 -- name: assignment
--- $3 to $9: the run, its arm, the instant, its subject, deadline and model, and whether this is its entry.
-SELECT least($5::timestamptz, clock_timestamp()) AS at, $4::text AS arm, $6::text AS subject,
-       $7::timestamptz AS deadline, $8::text AS model, $9::boolean AS entry
+-- $7 to $12: its arm, the instant, its subject, deadline and model, and whether this is its entry.
+SELECT least($8::timestamptz, clock_timestamp()) AS at, $7::text AS arm, $9::text AS subject,
+       $10::timestamptz AS deadline, $11::text AS model, $12::boolean AS entry
  WHERE @declared@ AND @run_not_erased@
 
 -- name: enter_run
@@ -44,7 +52,7 @@ lessons AS (SELECT)
 -- name: assign_records
 WITH given AS MATERIALIZED (@assignment@), live AS MATERIALIZED (
     SELECT r.*, revision
-      FROM given, (SELECT * FROM unnest((SELECT $10::uuid[]), (SELECT $11::bigint[])) AS named (id, revision)
+      FROM given, (SELECT * FROM unnest((SELECT $13::uuid[]), (SELECT $14::bigint[])) AS named (id, revision)
                     ORDER BY id) named,
            LATERAL (SELECT experience_id, @scope_columns@ FROM agent_experience.experience_records r
                      WHERE @declared@ AND experience_id = named.id AND @same_scope@ AND deleted_at IS NULL
@@ -59,13 +67,13 @@ ON CONFLICT DO NOTHING
 WITH given AS MATERIALIZED (@assignment@), @own_enter_run@
 INSERT INTO agent_experience.experience_provider_holdout_assignments
        (run_id, provider_key, @scope_columns@, arm, assigned_at)
-SELECT $3, $10, @scope_values@, arm, at FROM given
+SELECT $3, $13, @scope_values@, arm, at FROM given
 ON CONFLICT DO NOTHING
 
 -- name: end_run
 INSERT INTO agent_experience_python.trial_runs AS t
        (scope, run_id, subject, deadline_at, model, outcome, failed_calls, tool_calls, tokens)
-SELECT $1, $3, $4, $5, $6, $7, $8, $9, $10 WHERE @declared@
+SELECT $1, $3, $7, $8, $9, $10, $11, $12, $13 WHERE @declared@ AND @run_not_erased@
 ON CONFLICT (scope_key, run_id) DO UPDATE
    SET outcome = greatest(t.outcome, excluded.outcome), subject = coalesce(t.subject, excluded.subject),
        model = coalesce(excluded.model, t.model), failed_calls = excluded.failed_calls,
@@ -87,7 +95,7 @@ count(tokens), coalesce(sum(tokens::float8), 0), coalesce(sum(tokens::float8 * t
 assigned_at >= coalesce($4::timestamptz, '-infinity')
 
 -- name: trial_counts
--- The scope's runs and each lesson's, from one snapshot.
+-- The scope's runs and each lesson's, from one snapshot. A sealed record's task ID is empty.
 WITH by_lesson AS (
     SELECT lesson, CASE WHEN $5 THEN model END AS model, arm, @trial_sums@
       FROM (SELECT run_id, lesson FROM agent_experience_python.trial_lessons
@@ -96,7 +104,7 @@ WITH by_lesson AS (
      WHERE @by_scope_key@
      GROUP BY 1, 2, 3
 )
-SELECT experience_id, (SELECT task_id FROM agent_experience.experience_records r
+SELECT experience_id, (SELECT coalesce(@task_id@, '') FROM agent_experience.experience_records r
                         WHERE r.experience_id = latest.experience_id AND deleted_at IS NULL), by_lesson.*
   FROM by_lesson,
        LATERAL (SELECT experience_id FROM agent_experience_python.trial_lessons
@@ -119,7 +127,8 @@ SELECT NULL, NULL, NULL, CASE WHEN $5 THEN model END, given.arm, @trial_sums@
 -- The outcome and the model of the own record of `page`'s run. $5 is the model's key.
 LEFT JOIN LATERAL (
     SELECT CASE WHEN @readable@ THEN payload #>> '{outcome,status}' END AS outcome,
-           payload #>> ARRAY['environment', 'metadata', $5::text] AS model
+           payload #>> ARRAY['environment', 'metadata', $5::text] AS model,
+           CASE WHEN @sealed@ THEN experience_id END AS sealed
       FROM (SELECT * FROM agent_experience.experience_records
              WHERE tenant_id = ($1::text[])[1] AND source_run_id = page.run_id OFFSET 0) r
      WHERE @same_scope@ AND deleted_at IS NULL
@@ -132,7 +141,9 @@ LEFT JOIN LATERAL (
 -- The scope is matched in a form that no index serves, so that a page walks the key and sorts nothing.
 SELECT run_id, arm, page.experience_id, @assigned_ticks@, own.outcome, own.model,
        (SELECT payload #>> ARRAY['environment', 'metadata', $5::text] FROM agent_experience.experience_records r
-         WHERE r.experience_id = page.experience_id)
+         WHERE r.experience_id = page.experience_id),
+       own.sealed, (SELECT experience_id FROM agent_experience.experience_records r
+                     WHERE r.experience_id = page.experience_id AND @sealed@)
   FROM (SELECT run_id, experience_id, arm, assigned_at FROM agent_experience.experience_holdout_assignments r
          WHERE @declared@ AND (run_id, experience_id) > ($6::uuid, $7::uuid) AND @same_scope@ AND @since@
          ORDER BY run_id, experience_id LIMIT $3) page
@@ -140,7 +151,8 @@ SELECT run_id, arm, page.experience_id, @assigned_ticks@, own.outcome, own.model
  ORDER BY run_id, page.experience_id
 
 -- name: provider_rows
-SELECT run_id, arm, '00000000-0000-0000-0000-000000000000'::uuid, @assigned_ticks@, own.outcome, own.model, NULL
+SELECT run_id, arm, '00000000-0000-0000-0000-000000000000'::uuid, @assigned_ticks@, own.outcome, own.model, NULL,
+       own.sealed, NULL
   FROM (SELECT run_id, arm, assigned_at FROM agent_experience.experience_provider_holdout_assignments r
          WHERE @declared@ AND tenant_id = ($1::text[])[1] AND run_id > $6 AND provider_key = $7
            AND @same_scope@ AND @since@

@@ -1,14 +1,16 @@
 -- A vector travels as real[], which pgvector casts exactly, so no connection needs a codec.
 
 -- name: write_embeddings
--- Returns each live record's revision, and whether it was written. $9 holds the vectors end to end.
+-- Returns each live record's revision, whether it was written, and whether it is sealed and no keyed hash came.
+-- $9 holds the vectors end to end.
 -- The lock makes an erasure either wait for this row, or be seen.
 WITH live AS MATERIALIZED (
-    SELECT given.*, r.revision AS current_revision
-      FROM (SELECT * FROM unnest($3::uuid[], $4::bigint[], $5::text[], $6::text[], $7::integer[], $8::integer[])
-                          WITH ORDINALITY AS given (id, revision, model_id, content_hash, width, last, place)
+    SELECT given.*, r.revision AS current_revision, CASE WHEN sealed THEN keyed ELSE plain END AS content_hash
+      FROM (SELECT * FROM unnest($3::uuid[], $4::bigint[], $5::text[], $6::text[], $7::integer[], $8::integer[],
+                                 $11::text[])
+                          WITH ORDINALITY AS given (id, revision, model_id, plain, width, last, keyed, place)
              ORDER BY id) given,
-           LATERAL (SELECT revision, deleted_at FROM agent_experience.experience_records r
+           LATERAL (SELECT revision, deleted_at, @sealed@ AS sealed FROM agent_experience.experience_records r
                      WHERE experience_id = given.id AND @same_scope@ OFFSET 0 FOR KEY SHARE) r
      WHERE @declared@ AND deleted_at IS NULL
 ), written AS (
@@ -17,14 +19,16 @@ WITH live AS MATERIALIZED (
         created_at, updated_at)
     SELECT DISTINCT ON (id) id, @scope_values@, model_id, width, content_hash, revision,
            ($9::real[])[last - width + 1 : last], $10::timestamptz, $10::timestamptz
-      FROM live WHERE revision = current_revision ORDER BY id, place DESC
+      FROM live WHERE revision = current_revision AND content_hash IS NOT NULL ORDER BY id, place DESC
     ON CONFLICT (experience_id) DO UPDATE
        SET model_id = excluded.model_id, dimension = excluded.dimension, content_hash = excluded.content_hash,
            source_revision = excluded.source_revision, embedding = excluded.embedding, updated_at = excluded.updated_at
      WHERE e.source_revision <= excluded.source_revision
     RETURNING experience_id
 )
-SELECT place, current_revision, revision = current_revision AND id IN (SELECT experience_id FROM written) FROM live
+SELECT place, current_revision, revision = current_revision AND id IN (SELECT experience_id FROM written),
+       content_hash IS NULL
+  FROM live
 
 -- name: remove_embeddings
 DELETE FROM agent_experience.experience_embeddings r
@@ -32,7 +36,8 @@ DELETE FROM agent_experience.experience_embeddings r
 RETURNING experience_id
 
 -- name: indexable_columns!
-r.experience_id AS id, r.revision, r.status = ANY ($3::text[]) AS eligible, r.reuse_confidence AS confidence, r.task_id,
+r.experience_id AS id, r.revision, r.status = ANY ($3::text[]) AS eligible, r.reuse_confidence AS confidence,
+@task_id@ AS task_id, CASE WHEN @sealed@ THEN r.payload ->> 'sealed' END AS sealed,
 r.payload ->> 'taskSummary' AS request, r.payload -> 'reflection' ->> 'lesson' AS lesson,
 e.model_id, e.dimension, e.content_hash
 

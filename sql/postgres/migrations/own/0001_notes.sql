@@ -22,7 +22,7 @@ CREATE TABLE agent_experience_python.notes (
     lesson bigint NOT NULL,
     has_fix boolean NOT NULL,
     verdict text,  -- What the record adds to its lesson's tally.
-    metadata text NOT NULL,
+    metadata text NOT NULL,  -- Empty once the record is sealed.
     wordings jsonb NOT NULL  -- [{"key": base64, "terms": [...]}]
 );
 

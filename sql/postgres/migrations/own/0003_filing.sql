@@ -20,6 +20,26 @@ BEGIN
     END IF;
 END $$;
 
+-- What a sealed record may be filed under: its lexemes and their parts, and failure signatures. Its stop words go.
+-- A wording with nothing left keeps a term that nobody asks for, so that its vector is still found.
+CREATE FUNCTION agent_experience_python.sealed_wordings(p_wordings jsonb, p_lexemes tsvector) RETURNS jsonb
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    v_whole text := array_to_string(tsvector_to_array(p_lexemes), ' ');
+    v_parts text := regexp_replace(v_whole, '[[:punct:]]+', ' ', 'g');
+    v_known text[] := string_to_array(v_parts, ' ') || tsvector_to_array(to_tsvector('english', v_parts));
+BEGIN
+    RETURN (
+        SELECT coalesce(jsonb_agg(jsonb_build_object('key', '=' || key, 'terms', coalesce(kept, '{.}') || lengths)
+                                  ORDER BY ordinality), '[]')
+          FROM ROWS FROM (jsonb_to_recordset(p_wordings) AS (key text, terms text[])) WITH ORDINALITY,
+               LATERAL (SELECT array_agg(term) FILTER (
+                                   WHERE term = ANY (v_known) OR term LIKE '!%'
+                                      OR octet_length(term) > length(term) AND strpos(v_whole, term) > 0) AS kept,
+                               array_agg('~0/' || split_part(term, '/', 2)) FILTER (WHERE term LIKE '~%/%') AS lengths
+                          FROM unnest(terms) term) each);
+END $$;
+
 -- The row in `notes` for a record that came without one, from PostgreSQL's own lexemes.
 CREATE FUNCTION agent_experience_python.derived_note(p_id uuid) RETURNS agent_experience_python.notes
 LANGUAGE plpgsql AS $$
@@ -52,7 +72,7 @@ BEGIN
                    left(coalesce(nullif(btrim(r.payload ->> 'taskSummary'), ''), r.task_id), 4096),
                    '[[:punct:]]+', ' ', 'g'))))) term
          WHERE length(term) BETWEEN 2 AND 40 AND term !~ '\s' AND (term !~ '\d' OR term ~ '^[a-z]{1,4}\d{1,2}[a-z]?$'));
-    n.wordings := CASE WHEN v_terms = '{}' OR r.payload_version <> 1 THEN '[]' ELSE jsonb_build_array(jsonb_build_object(
+    n.wordings := CASE WHEN v_terms = '{}' OR r.payload_version > 2 THEN '[]' ELSE jsonb_build_array(jsonb_build_object(
         'terms', v_terms,
         'key', encode(substr(sha256(convert_to(
                    concat(n.lesson, n.metadata, r.reflection_model_authored, v_terms), 'UTF8')), 1, 16), 'base64')))
@@ -98,6 +118,13 @@ BEGIN
         END IF;
         PERFORM tally(p_number, n, 1);
     END IF;
+    IF r.payload_version = 2 AND r.deleted_at IS NULL AND n.metadata <> '' THEN  -- It has just been sealed.
+        UPDATE notes
+           SET note = CASE WHEN starts_with(note, 'aexp-sealed:v1:') THEN note END, metadata = '',
+               wordings = sealed_wordings(wordings, (
+                   SELECT search_vector_sealed FROM agent_experience.experience_records WHERE experience_id = p_id))
+         WHERE experience_id = p_id RETURNING * INTO n;
+    END IF;
     IF r.status = 'Revoked' AND n.verdict = 'Verified' THEN  -- It no longer speaks for its steps.
         UPDATE lessons SET verified = verified - 1 WHERE number = p_number AND lesson = n.lesson;
         UPDATE notes SET verdict = NULL WHERE experience_id = p_id;
@@ -112,7 +139,7 @@ BEGIN
         IF FOUND AND NOT p_is_new THEN
             PERFORM tally(p_number, n, -1);
         END IF;
-    ELSIF r.payload_version <> 1 THEN  -- Sealed: nothing of it may stay readable here.
+    ELSIF r.payload_version > 2 THEN  -- An unknown format: nothing of it may stay readable here.
         UPDATE notes SET note = NULL, metadata = '{}', wordings = '[]' WHERE experience_id = p_id;
     ELSIF r.status IN ('Validated', 'Reinforced') THEN
         FOR w IN

@@ -17,6 +17,8 @@ LANGUAGE plpgsql STABLE SECURITY DEFINER
 SET search_path = agent_experience_python, pg_temp SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
 SET enable_bitmapscan = off SET enable_sort = off SET enable_incremental_sort = off SET jit = off
 AS $$
+DECLARE
+    v_lexemes text[];
 BEGIN
     IF inside(p_scope) IS NOT TRUE THEN
         RETURN;
@@ -26,7 +28,7 @@ BEGIN
               WHERE hash_array_extended(ARRAY[tenant_id, application_id, project_id, team_id, agent_id, user_id], 0)
                     = hash_array_extended(p_scope, 0)
                 AND ARRAY[tenant_id, application_id, project_id, team_id, agent_id, user_id] = p_scope
-                AND r.status = wanted AND deleted_at IS NULL AND payload_version = 1
+                AND r.status = wanted AND deleted_at IS NULL AND payload_version <= 2
                 AND r.created_at = p_at AND r.experience_id > p_id
               ORDER BY r.created_at DESC, r.experience_id LIMIT p_most)
              UNION ALL
@@ -34,24 +36,28 @@ BEGIN
               WHERE hash_array_extended(ARRAY[tenant_id, application_id, project_id, team_id, agent_id, user_id], 0)
                     = hash_array_extended(p_scope, 0)
                 AND ARRAY[tenant_id, application_id, project_id, team_id, agent_id, user_id] = p_scope
-                AND r.status = wanted AND deleted_at IS NULL AND payload_version = 1
+                AND r.status = wanted AND deleted_at IS NULL AND payload_version <= 2
                 AND r.created_at < p_at AND p_at > '0001-01-01Z'
               ORDER BY r.created_at DESC, r.experience_id LIMIT p_most)) found;
     ELSE
-        RETURN QUERY SELECT found.* FROM unnest(p_statuses) wanted, LATERAL (
+        -- A sealed record's task ID is among its lexemes. The caller opens those that may match.
+        v_lexemes := tsvector_to_array(to_tsvector('english', p_task));
+        RETURN QUERY SELECT found.* FROM unnest(p_statuses) wanted, (SELECT p_task UNION SELECT '(sealed)') tasks (task), LATERAL (
             (SELECT r.created_at, r.experience_id FROM agent_experience.experience_records r
               WHERE hash_array_extended(ARRAY[tenant_id, application_id, project_id, team_id, agent_id, user_id, task_id], 0)
-                    = hash_array_extended(p_scope || p_task, 0)
-                AND ARRAY[tenant_id, application_id, project_id, team_id, agent_id, user_id, task_id] = p_scope || p_task
-                AND r.status = wanted AND deleted_at IS NULL AND payload_version = 1
+                    = hash_array_extended(p_scope || task, 0)
+                AND ARRAY[tenant_id, application_id, project_id, team_id, agent_id, user_id, task_id] = p_scope || task
+                AND r.status = wanted AND deleted_at IS NULL
+                AND (payload_version = 1 AND task = p_task OR tsvector_to_array(search_vector_sealed) @> v_lexemes)
                 AND r.created_at = p_at AND r.experience_id > p_id
               ORDER BY r.created_at DESC, r.experience_id LIMIT p_most)
              UNION ALL
             (SELECT r.created_at, r.experience_id FROM agent_experience.experience_records r
               WHERE hash_array_extended(ARRAY[tenant_id, application_id, project_id, team_id, agent_id, user_id, task_id], 0)
-                    = hash_array_extended(p_scope || p_task, 0)
-                AND ARRAY[tenant_id, application_id, project_id, team_id, agent_id, user_id, task_id] = p_scope || p_task
-                AND r.status = wanted AND deleted_at IS NULL AND payload_version = 1
+                    = hash_array_extended(p_scope || task, 0)
+                AND ARRAY[tenant_id, application_id, project_id, team_id, agent_id, user_id, task_id] = p_scope || task
+                AND r.status = wanted AND deleted_at IS NULL
+                AND (payload_version = 1 AND task = p_task OR tsvector_to_array(search_vector_sealed) @> v_lexemes)
                 AND r.created_at < p_at AND p_at > '0001-01-01Z'
               ORDER BY r.created_at DESC, r.experience_id LIMIT p_most)) found;
     END IF;

@@ -1,55 +1,97 @@
 """Writing and reading records."""
 
 import logging
-from collections.abc import Collection, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from typing import Any, TypeAlias
 from uuid import UUID
 
 import msgspec
 from msgspec.structs import replace
 
 from agentexperience.core.errors import FormatError
+from agentexperience.core.identity import Scope
+from agentexperience.core.ports import Access
 from agentexperience.core.record.codec import encode_payload, record_from_row, to_json
 from agentexperience.core.record.index import Entry, Injection, Noted, note_from
 from agentexperience.core.record.listed import Listed, Position
 from agentexperience.core.record.time import Instant
 from agentexperience.core.record.values import LifecycleEvent, Record, Status
-from agentexperience.postgres.session import Session
+from agentexperience.postgres.sealing.cipher import Column, DataKey, KeyRef
+from agentexperience.postgres.session import Session, Sessions
+from agentexperience.postgres.vault import NOTE, PLACEHOLDER, Vault, sealed_payload, sealed_text
+
+Keys: TypeAlias = dict[UUID, DataKey] | None
+"""The keys of new records, less those that are destroyed. None where the store does not seal."""
 
 logger = logging.getLogger("agentexperience")
 
 
-def readable(session: Session, rows: Sequence[Any]) -> Iterator[tuple[Record, Any]]:
-    """Pair rows with their records. One that another writer left unreadable must not fail the rest."""
-    for row in rows:
+async def readable(
+    vault: Vault, rows: Sequence[Any], owner: Scope | Callable[[Any], Scope]
+) -> list[tuple[Record, Any]]:
+    """Pair rows with their records. One that another writer left unreadable must not fail the rest.
+
+    Sealed rows are opened with one call to the key store, so give the connection back first.
+    """
+    scope_of = owner if callable(owner) else lambda _: owner
+    found = []
+    for row in await vault.opened(rows, scope_of):
         try:
-            yield record_from_row(row, session.access.scope), row
+            found.append((record_from_row(row, scope_of(row)), row))
         except FormatError as error:
             logger.warning("record %s is left out: %s", row[0], error)
+    return found
 
 
-async def insert(session: Session, entries: Sequence[Entry]) -> list[bool]:
+async def owned(sessions: Sessions, access: Access, ids: Iterable[UUID]) -> dict[UUID, Record]:
+    """Read whole the records of which a statement could say nothing, because they are sealed."""
+    rows = await sessions.fetch(access, "get_owned", wanted) if (wanted := list(set(ids))) else []
+    return {record.id: record for record, _ in await readable(sessions.vault, rows, access.scope)}
+
+
+async def keys_for(vault: Vault, access: Access, entries: Sequence[Entry]) -> Keys:
+    return await vault.create((entry.record.id for entry in entries), access.scope) if vault.seals else None
+
+
+async def insert(session: Session, entries: Sequence[Entry], keys: Keys) -> list[bool]:
     first = {entry.record.id: entry for entry in reversed(entries)}
-    given = to_json([_given(entry) for entry in first.values()]).decode()
+    rows = [
+        _given(entry, keys[id] if keys else None) for id, entry in first.items() if keys is None or id in keys
+    ]
+    given = to_json(rows).decode()
     written = {id for (id,) in await session.fetch("insert_records", given, session.access.actor)}
     return [entry.record.id in written and first.pop(entry.record.id, None) is not None for entry in entries]
 
 
 async def promote(session: Session, entry: Entry) -> bool:
-    record, events = entry.record, to_json(_events(entry)).decode()
-    actor = session.access.actor
-    return bool(
-        await session.fetch("promote_record", events, actor, record.id, record.status, record.revision)
-    )
+    record, actor = entry.record, session.access.actor
+    async with session.transaction():
+        keys = await lock(session, [record.id])
+        if record.id in keys and keys[record.id] is None:
+            return False
+        events = to_json(_events(entry, keys.get(record.id))).decode()
+        return bool(
+            await session.fetch("promote_record", events, actor, record.id, record.status, record.revision)
+        )
 
 
-async def get(session: Session, ids: Sequence[UUID]) -> dict[UUID, Noted]:
-    rows = await session.fetch("get_records", ids)
-    return {record.id: Noted(record, note_from(row[11])) for record, row in readable(session, rows)}
+async def lock(session: Session, ids: Sequence[UUID]) -> dict[UUID, DataKey | None]:
+    """Lock records, and return the keys of the sealed ones: None where it is destroyed."""
+    refs = [
+        KeyRef(id, session.access.scope) for id, sealed in await session.fetch("lock_records", ids) if sealed
+    ]
+    keys = await session.vault.get(refs)
+    return {ref.id: keys.get(ref) for ref in refs}
+
+
+async def get(sessions: Sessions, access: Access, ids: Sequence[UUID]) -> dict[UUID, Noted]:
+    found = await readable(sessions.vault, await sessions.fetch(access, "get_records", ids), access.scope)
+    return {record.id: Noted(record, note_from(row[11])) for record, row in found}
 
 
 async def page(
-    session: Session,
+    sessions: Sessions,
+    access: Access,
     statuses: Collection[Status],
     limit: int,
     task_id: str | None,
@@ -57,20 +99,28 @@ async def page(
     only: UUID | None,
 ) -> tuple[list[Listed], bool]:
     if only is not None:
-        return list(_listed(session, await session.fetch("list_record", only))), session.catalog.tracked
+        rows, tracked = await sessions.run(access, _page, "list_record", only)
+        return list(_listed(await readable(sessions.vault, rows, access.scope))), tracked
     listed: list[Listed] = []
-    while wanted := limit - len(listed):  # A second turn makes up for rows that could not be read.
+    while True:  # Another turn makes up for rows that could not be read, or were sealed and of another task.
+        wanted = limit - len(listed)
         start = (after.created_at.to_datetime(), after.id) if after else (None, UUID(int=0))
-        rows = await session.fetch("list_records", list(statuses), wanted, *start, task_id)
-        listed += _listed(session, rows)
-        if len(rows) < wanted:
-            break
+        rows, tracked = await sessions.run(
+            access, _page, "list_records", list(statuses), wanted, *start, task_id
+        )
+        found = _listed(await readable(sessions.vault, rows, access.scope))
+        listed += (each for each in found if task_id in (None, each.record.task_id))
+        if len(rows) < wanted or len(listed) == limit:
+            return listed, tracked
         after = Position(Instant(rows[-1][8]), rows[-1][0])
-    return listed, session.catalog.tracked
 
 
-def _listed(session: Session, rows: Sequence[Any]) -> Iterator[Listed]:
-    for record, row in readable(session, rows):
+async def _page(session: Session, name: str, *arguments: object) -> tuple[list[Any], bool]:
+    return await session.fetch(name, *arguments), session.catalog.tracked
+
+
+def _listed(found: Iterable[tuple[Record, Any]]) -> Iterator[Listed]:
+    for record, row in found:
         at, count = row[12] or (None, 0)
         yield Listed(record, note_from(row[11]), at and Instant(at), count, *(row[13] or ()))
 
@@ -81,13 +131,31 @@ async def count_injection(session: Session, injection: Injection) -> bool:
     return session.catalog.tracked
 
 
-def _events(entry: Entry) -> list[LifecycleEvent]:
-    return [replace(event, occurred_at=event.occurred_at.truncated()) for event in entry.events]
+def _events(entry: Entry, key: DataKey | None) -> list[LifecycleEvent]:
+    return [
+        replace(
+            event,
+            occurred_at=event.occurred_at.truncated(),
+            reason=sealed_text(key, event.reason, Column.EVENT_REASON, event.event_id),
+        )
+        for event in entry.events
+    ]
 
 
-def _given(entry: Entry) -> dict[str, object]:
-    record = entry.record
+def _sealed(record: Record, key: DataKey) -> dict[str, object]:
+    payload, reflection = record.payload, record.payload.reflection
     return {
+        "task_id": PLACEHOLDER,
+        "payload": {"sealed": sealed_payload(key, record.task_id, encode_payload(payload))},
+        "words": f"{record.task_id} {payload.task_summary or ''} {reflection.lesson if reflection else ''}",
+        "model_authored": record.model_authored,
+        "metadata": "",
+    }
+
+
+def _given(entry: Entry, key: DataKey | None) -> dict[str, object]:
+    record = entry.record
+    row = {
         "id": record.id,
         "run": record.source_run_id,
         "task_id": record.task_id,
@@ -99,11 +167,14 @@ def _given(entry: Entry) -> dict[str, object]:
         "created_at": record.created_at.truncated(),
         "updated_at": record.updated_at.truncated(),
         "payload": msgspec.Raw(encode_payload(record.payload)),
-        "events": _events(entry),
-        "note": entry.note and to_json(entry.note).decode(),
+        "events": _events(entry, key),
+        "note": entry.note and sealed_text(key, to_json(entry.note).decode(), NOTE),
         "lesson": entry.lesson,
         "has_fix": entry.has_fix,
+        "subject": entry.subject,
+        "began": entry.began and entry.began.truncated(),
         "verdict": record.payload.outcome.status,
         "metadata": to_json(record.payload.environment.metadata).decode(),
         "wordings": entry.wordings,
     }
+    return row if key is None else row | _sealed(record, key)

@@ -1,9 +1,11 @@
 """Reading our text index, and the contract's search where that is absent."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import msgspec
 
+from agentexperience.core.ports import Access
 from agentexperience.core.record.index import (
     CATCH_UP,
     CandidateQuery,
@@ -14,7 +16,7 @@ from agentexperience.core.record.index import (
 )
 from agentexperience.core.record.values import Record
 from agentexperience.postgres.records import readable
-from agentexperience.postgres.session import Session
+from agentexperience.postgres.session import Session, Sessions
 
 _FOUND = msgspec.json.Decoder(Found)
 
@@ -37,8 +39,15 @@ async def candidates(session: Session, query: CandidateQuery) -> Found:
     return _FOUND.decode(found) if found else Found()
 
 
-async def search_text(session: Session, query: ContractSearch) -> list[tuple[Record, float]]:
-    rows = await session.fetch(
+async def search_text(
+    sessions: Sessions, access: Access, query: ContractSearch
+) -> list[tuple[Record, float]]:
+    rows = await sessions.run(access, _matches, query)
+    return [(record, row[-1]) for record, row in await readable(sessions.vault, rows, access.scope)]
+
+
+async def _matches(session: Session, query: ContractSearch) -> list[Any]:
+    return await session.fetch(
         "search_by_function" if session.catalog.search_function else "search_by_query",
         query.text,
         query.statuses,
@@ -47,4 +56,3 @@ async def search_text(session: Session, query: ContractSearch) -> list[tuple[Rec
         query.exclude_model_authored,
         query.minimum_matched_terms,
     )
-    return [(record, row[-1]) for record, row in readable(session, rows)]

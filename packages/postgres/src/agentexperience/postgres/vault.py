@@ -13,6 +13,7 @@ from agentexperience.postgres.sealing.cipher import NIL, Column, DataKey, KeyRef
 from agentexperience.postgres.sealing.keystore import KeyStore, NoKey
 
 T = TypeVar("T")
+Text = TypeVar("Text", str, str | None)
 
 PLACEHOLDER = "(sealed)"
 NOTE = "agent_experience_python.notes.note"
@@ -37,15 +38,15 @@ class Vault:
         return self._keys is not None
 
     async def get(self, refs: Iterable[KeyRef], *, sealed: bool = True) -> dict[KeyRef, DataKey]:
-        """Return the keys of rows that are sealed. Where they may not be, a key that never was is no fault."""
+        """Return sealed rows' keys. Where the rows may not be `sealed`, a missing key is no fault."""
         wanted = list(dict.fromkeys(refs))
         if not wanted:
             return {}
         answers = await _asked(self._store(wanted[0]).get, wanted)
         if sealed and NoKey.NOT_FOUND in answers:
             raise SealError(
-                f"{wanted[answers.index(NoKey.NOT_FOUND)].id} is sealed, and the key store never held its key: "
-                "give this store the key store that belongs to this database"
+                f"{wanted[answers.index(NoKey.NOT_FOUND)].id} is sealed, and the key store never held "
+                "its key: give this store the key store that belongs to this database"
             )
         return {ref: key for ref, key in zip(wanted, answers, strict=True) if isinstance(key, DataKey)}
 
@@ -104,7 +105,7 @@ def opened_payload(key: DataKey, sealed: str) -> tuple[str, bytes]:
     return plain.task_id, bytes(plain.payload)
 
 
-def sealed_text(key: DataKey | None, text: str | None, column: str, row: UUID = NIL) -> str | None:
+def sealed_text(key: DataKey | None, text: Text, column: str, row: UUID = NIL) -> Text:
     """Seal a record's text, if the record has a key."""
     return text if key is None or text is None else key.seal(text, column, row)
 

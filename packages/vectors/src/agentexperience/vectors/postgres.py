@@ -2,7 +2,7 @@
 
 import time
 from array import array
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
 from uuid import UUID
@@ -11,7 +11,9 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from agentexperience.core.identity import Scope
 from agentexperience.core.ports import Access
+from agentexperience.core.record.codec import decode_payload
 from agentexperience.core.record.index import ContractSearch, Found
 from agentexperience.core.record.time import Instant
 from agentexperience.core.record.values import ELIGIBLE
@@ -27,8 +29,10 @@ from agentexperience.core.record.vectors import (
 )
 from agentexperience.postgres.faults import PostgresError
 from agentexperience.postgres.records import readable
+from agentexperience.postgres.sealing.cipher import DataKey, KeyRef
 from agentexperience.postgres.session import Session
 from agentexperience.postgres.store import PostgresStore
+from agentexperience.postgres.vault import opened_payload
 
 _SAMPLE_SECONDS = 60.0
 _MAX_SAMPLES = 1024
@@ -50,9 +54,11 @@ class PostgresVectors:
 
     def __init__(self, store: PostgresStore, *, clock: Callable[[], Instant] = Instant.now) -> None:
         self._sessions, self._clock = store.sessions, clock
-        self._samples: dict[object, _Sample] = {}
+        self._samples: dict[tuple[object, ...], _Sample] = {}
 
     async def write(self, access: Access, embeddings: Sequence[Embedding]) -> list[Write]:
+        vault, refs = self._sessions.vault, [KeyRef(each.id, access.scope) for each in embeddings]
+        keys = await vault.get(refs if vault.seals else (), sealed=False)
         widths = [len(each.vector) for each in embeddings]
         rows = await self._sessions.run(
             access,
@@ -66,14 +72,24 @@ class PostgresVectors:
             list(accumulate(widths)),
             array("f", b"".join(each.vector for each in embeddings)),
             self._clock().truncated().to_datetime(),
+            [
+                keys[ref].keyed_hash(each.content_hash) if ref in keys else None
+                for ref, each in zip(refs, embeddings, strict=True)
+            ],
         )
+        # Raises unless the key is destroyed, or the record was sealed a moment ago.
+        late = await vault.get(refs[row[0] - 1] for row in rows if row[3])
         writes = [Write("Missing")] * len(embeddings)
-        for place, revision, written in rows:
-            writes[place - 1] = Write("Written" if written else "Stale", revision)
+        for place, revision, written, keyless in rows:
+            if not keyless or refs[place - 1] in late:
+                writes[place - 1] = Write("Written" if written else "Stale", revision)
         return writes
 
     async def remove(self, access: Access, ids: Sequence[UUID]) -> int:
         return len(await self._sessions.run(access, _fetch, "remove_embeddings", ids))
+
+    def forget(self, scopes: Collection[Scope]) -> None:
+        self._samples = {key: each for key, each in self._samples.items() if key[0] not in scopes}
 
     async def indexable(
         self, access: Access, *, after: UUID | None, limit: int, ids: Sequence[UUID] | None = None
@@ -83,7 +99,11 @@ class PostgresVectors:
             rows = await self._sessions.run(access, _fetch, "indexable_in_scope", *page)
         else:
             rows = await self._sessions.run(access, _fetch, "indexable_by_id", *page, ids)
-        return [Indexable(**row) for row in rows]
+        keys = await self._sessions.vault.get(
+            KeyRef(row["id"], access.scope) for row in rows if row["sealed"]
+        )
+        by_id = {ref.id: key for ref, key in keys.items()}
+        return [_indexable(dict(row), by_id.get(row["id"])) for row in rows]
 
     async def nearest(self, access: Access, query: VectorQuery) -> Neighbours | None:
         key, now = (access.scope, query.model_id, len(query.vector)), time.monotonic()
@@ -113,7 +133,21 @@ class PostgresVectors:
         )
 
     async def search(self, access: Access, query: VectorQuery, eligible: ContractSearch) -> Similar:
-        return await self._sessions.run(access, _search, query, eligible)
+        rows, mismatch = await self._sessions.run(access, _search, query, eligible)
+        found = await readable(self._sessions.vault, rows, access.scope)
+        return Similar([(record, row[-1]) for record, row in found], mismatch)
+
+
+def _indexable(cells: dict[str, Any], key: DataKey | None) -> Indexable:
+    if (sealed := cells.pop("sealed")) is None:
+        return Indexable(**cells)
+    if key is None:  # It stays in its page, since a short page means the end.
+        return Indexable(**cells | {"eligible": False, "task_id": ""})
+    task_id, text = opened_payload(key, sealed)
+    payload = decode_payload(text)
+    lesson = payload.reflection.lesson if payload.reflection else None
+    opened = {"task_id": task_id, "request": payload.task_summary, "lesson": lesson}
+    return Indexable(**cells | opened, stored_as=key.keyed_hash)
 
 
 async def _fetch(session: Session, name: str, *arguments: object) -> list[Any]:
@@ -135,9 +169,11 @@ async def _nearest(session: Session, query: VectorQuery, mark: Sequence[object])
     return row
 
 
-async def _search(session: Session, query: VectorQuery, eligible: ContractSearch) -> Similar:
+async def _search(
+    session: Session, query: VectorQuery, eligible: ContractSearch
+) -> tuple[list[Any], Fallback | None]:
     filters = eligible.statuses, eligible.min_confidence, eligible.exclude_model_authored, query.model_id
     if rows := await _fetch(session, "search_embeddings", *filters, query.vector, query.limit):
-        return Similar([(record, row[-1]) for record, row in readable(session, rows)])
+        return rows, None
     [(mismatch,)] = await session.fetch("embeddings_mismatch", *filters, len(query.vector))
-    return Similar(mismatch=mismatch and Fallback(mismatch))
+    return [], mismatch and Fallback(mismatch)

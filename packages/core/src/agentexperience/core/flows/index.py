@@ -205,7 +205,7 @@ def _is_current(each: Indexable, text: str, embedder: Embedder) -> bool:
         return False
     # The other libraries embed the summary. Accepting either keeps us from overwriting each other.
     texts = text, summary(each.task_id, each.request, each.lesson)
-    return each.content_hash in [content_hash(model_id, text) for text in texts]
+    return each.content_hash in [each.stored_as(content_hash(model_id, text)) for text in texts]
 
 
 def _indexable(record: Record) -> Indexable:

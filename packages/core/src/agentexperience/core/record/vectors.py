@@ -1,7 +1,7 @@
 """What a vector index is given, and what it gives back."""
 
 from array import array
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import StrEnum
 from typing import TypeAlias
 from uuid import UUID
@@ -57,6 +57,8 @@ class Indexable(msgspec.Struct, frozen=True, kw_only=True):
     model_id: str | None = None
     dimension: int | None = None
     content_hash: str | None = None
+    stored_as: Callable[[str], str] = str
+    """Gives a content hash as this record's row holds it: keyed, if the record is sealed."""
 
 
 class VectorQuery(msgspec.Struct, frozen=True, kw_only=True):
