@@ -7,3 +7,6 @@ GRANT INSERT, UPDATE, DELETE ON agent_experience_python.keyed_runs TO @role@;
 GRANT EXECUTE ON FUNCTION agent_experience_python.read_page, agent_experience_python.run_counts TO @role@;
 GRANT INSERT, UPDATE ON agent_experience_python.trial_runs, agent_experience_python.benefit_views TO @role@;
 GRANT INSERT ON agent_experience_python.trial_lessons TO @role@;
+GRANT INSERT ON agent_experience_python.erased_subjects TO @role@;
+GRANT EXECUTE ON FUNCTION agent_experience_python.subject_kept, agent_experience_python.erase_runs TO @role@;
+GRANT EXECUTE ON FUNCTION agent_experience_python.reach TO @role@;

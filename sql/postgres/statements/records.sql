@@ -49,7 +49,9 @@ SELECT event_id, id, @scope_values@, prior_status, current_status, reason, produ
         experience_id, scope, note, lesson, has_fix, verdict, metadata, wordings, subject)
     SELECT id, $1, note, lesson, has_fix, verdict, metadata,
            CASE WHEN lexemes IS NULL THEN wordings::jsonb
-                ELSE agent_experience_python.sealed_wordings(wordings::jsonb, lexemes) END FROM new
+                ELSE agent_experience_python.sealed_wordings(wordings::jsonb, lexemes) END,
+           subject
+      FROM new
 )
 
 -- name: own_insert_notes_absent

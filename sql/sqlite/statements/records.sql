@@ -4,15 +4,15 @@ SELECT scope, epoch, slots, wordings FROM scopes WHERE fields = :fields;
 -- name: add_scope(fields)$
 INSERT INTO scopes (fields) VALUES (:fields) RETURNING scope;
 
--- name: add_record(experience_id, scope, source_run_id, task_id, status, confidence, supporting, contradictions, revision, created_at, updated_at, lesson, has_fix, model_authored, metadata)$
+-- name: add_record(experience_id, scope, source_run_id, task_id, status, confidence, supporting, contradictions, revision, created_at, updated_at, lesson, has_fix, model_authored, metadata, subject)$
 -- Returns nothing if the ID is taken, in any scope.
 INSERT INTO records (
     experience_id, scope, source_run_id, task_id, status, reuse_confidence, supporting_validations,
-    contradictions, revision, created_at, updated_at, lesson, has_fix, model_authored, metadata
+    contradictions, revision, created_at, updated_at, lesson, has_fix, model_authored, metadata, subject
 )
 VALUES (
     :experience_id, :scope, :source_run_id, :task_id, :status, :confidence, :supporting,
-    :contradictions, :revision, :created_at, :updated_at, :lesson, :has_fix, :model_authored, :metadata
+    :contradictions, :revision, :created_at, :updated_at, :lesson, :has_fix, :model_authored, :metadata, :subject
 )
 ON CONFLICT (experience_id) DO NOTHING
 RETURNING record;
@@ -85,7 +85,7 @@ INSERT INTO injections (record, last_injected_at, injection_count)
 SELECT record, :at, 1
   FROM json_each(:ids) AS wanted
  CROSS JOIN records ON experience_id = wanted.value
- WHERE scope = (SELECT scope FROM scopes WHERE fields = :fields)
+ WHERE scope = (SELECT scope FROM scopes WHERE fields = :fields) AND status <> 'Deleted'
 ON CONFLICT (record) DO UPDATE
    SET last_injected_at = max(last_injected_at, excluded.last_injected_at),
        injection_count = min(injection_count, 9223372036854775806) + 1;

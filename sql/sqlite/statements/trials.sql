@@ -1,6 +1,7 @@
 -- name: assign_record(scope, run_id, id, revision, arm, at)!
 INSERT INTO holdout_assignments
-SELECT scope, :run_id, experience_id, :revision, :arm, :at FROM records WHERE experience_id = :id AND scope = :scope
+SELECT scope, :run_id, experience_id, :revision, :arm, :at FROM records
+ WHERE experience_id = :id AND scope = :scope AND status <> 'Deleted'
 ON CONFLICT DO NOTHING;
 
 -- name: assign_provider(scope, run_id, provider, arm, at)!
@@ -18,7 +19,8 @@ RETURNING arm;
 
 -- name: enter_lesson(scope, run_id, id, at)!
 INSERT INTO trial_lessons
-SELECT scope, :run_id, lesson, experience_id, :at FROM records WHERE experience_id = :id AND scope = :scope
+SELECT scope, :run_id, lesson, experience_id, :at FROM records
+ WHERE experience_id = :id AND scope = :scope AND status <> 'Deleted'
 ON CONFLICT DO NOTHING;
 
 -- name: end_run(scope, run_id, subject, deadline, model, outcome, failed_calls, tool_calls, tokens)!

@@ -1,7 +1,8 @@
 -- name: vector_owner(experience_id, fields)^
 SELECT record, scope, revision
   FROM records
- WHERE experience_id = :experience_id AND scope = (SELECT scope FROM scopes WHERE fields = :fields);
+ WHERE experience_id = :experience_id AND scope = (SELECT scope FROM scopes WHERE fields = :fields)
+   AND status <> 'Deleted';
 
 -- name: put_vector(record, scope, model_id, dimension, content_hash, revision, now, vector)$
 -- Returns nothing if the stored vector was made from a later revision.
@@ -37,7 +38,7 @@ SELECT experience_id
 SELECT experience_id
   FROM json_each(:ids) AS wanted
  CROSS JOIN records ON experience_id = wanted.value
- WHERE scope = (SELECT scope FROM scopes WHERE fields = :fields)
+ WHERE scope = (SELECT scope FROM scopes WHERE fields = :fields) AND status <> 'Deleted'
  LIMIT :most;
 
 -- name: vector_sources(ids)
@@ -61,15 +62,23 @@ SELECT vectors.record, lesson, vector
   FROM vectors
  CROSS JOIN records USING (record)
  WHERE vectors.scope = :scope AND model_id = :model_id AND dimension = :dimension
-   AND EXISTS (SELECT 1 FROM copies WHERE copies.record = vectors.record);
+   AND EXISTS (SELECT 1 FROM copies WHERE copies.record = vectors.record)
+UNION ALL
+SELECT record, ~lesson, vector
+  FROM (SELECT DISTINCT head FROM wordings INDEXED BY wordings_by_lapse WHERE scope = :scope AND lent_until IS NOT NULL)
+ CROSS JOIN vectors ON vectors.record = head
+ CROSS JOIN records USING (record)
+ WHERE model_id = :model_id AND dimension = :dimension;
 
 -- name: eligible_vectors_of(records, scope, model_id, dimension)
-SELECT vectors.record, lesson, vector
+SELECT vectors.record, iif(vectors.scope = :scope, lesson, ~lesson), vector
   FROM json_each(:records) AS wanted
  CROSS JOIN vectors ON vectors.record = wanted.value
  CROSS JOIN records USING (record)
- WHERE vectors.scope = :scope AND model_id = :model_id AND dimension = :dimension
-   AND EXISTS (SELECT 1 FROM copies WHERE copies.record = vectors.record);
+ WHERE model_id = :model_id AND dimension = :dimension
+   AND iif(vectors.scope = :scope, EXISTS (SELECT 1 FROM copies WHERE copies.record = vectors.record),
+           EXISTS (SELECT 1 FROM wordings INDEXED BY wordings_by_loan
+                    WHERE head = vectors.record AND wordings.scope = :scope AND lent_until IS NOT NULL));
 
 -- name: eligible_vector_kinds(fields, model_id)^
 -- Whether an eligible record has a vector, and whether one has this model's.
@@ -82,10 +91,10 @@ SELECT EXISTS (SELECT 1 FROM vectors CROSS JOIN copies USING (record) WHERE vect
 -- name: record_numbers(ids)
 SELECT wanted.key, record FROM json_each(:ids) AS wanted CROSS JOIN records ON experience_id = wanted.value;
 
--- name: wording_heads(records)
+-- name: wording_heads(records, fields, now)
 -- A conversation has a wording for each length of its opening. The longest is the one that was embedded.
 SELECT wanted.value, wordings.slot, experience_id, terms, records.lesson, has_fix, status, reuse_confidence,
-       created_at, updated_at, model_authored, metadata, verified, failed
+       created_at, updated_at, model_authored, metadata, verified, failed, false
   FROM json_each(:records) AS wanted
  CROSS JOIN wordings ON (wordings.scope, wordings.slot) = (
            SELECT scope, slot
@@ -95,13 +104,25 @@ SELECT wanted.value, wordings.slot, experience_id, terms, records.lesson, has_fi
             LIMIT 1
        )
  CROSS JOIN records ON records.record = head
- CROSS JOIN lessons ON lessons.scope = records.scope AND lessons.lesson = records.lesson;
+ CROSS JOIN lessons ON lessons.scope = records.scope AND lessons.lesson = records.lesson
+ WHERE wordings.scope = (SELECT scope FROM scopes WHERE fields = :fields)
+UNION ALL
+SELECT wanted.value, slot, experience_id, terms, ~lesson, has_fix, status, reuse_confidence,
+       created_at, updated_at, model_authored, metadata, 1, 0, true
+  FROM json_each(:records) AS wanted
+ CROSS JOIN wordings INDEXED BY wordings_by_loan ON head = wanted.value
+ CROSS JOIN records ON record = head
+ WHERE wordings.scope = (SELECT scope FROM scopes WHERE fields = :fields) AND lent_until > :now
+   AND key = experience_id || '0';
 
--- name: admitted_vectors(fields, statuses, min_confidence, exclude_model_authored, model_id, dimension)
+-- name: admitted_vectors(fields, statuses, min_confidence, exclude_model_authored, model_id, dimension, now)
 -- The vector is null where it is of another model or width.
 SELECT experience_id, model_id = :model_id, iif(model_id = :model_id AND dimension = :dimension, vector, NULL)
   FROM vectors
  CROSS JOIN records USING (record)
- WHERE vectors.scope = (SELECT scope FROM scopes WHERE fields = :fields)
+ WHERE (vectors.scope = (SELECT scope FROM scopes WHERE fields = :fields) OR vectors.record IN (
+           SELECT record FROM grants
+            WHERE recipient = (SELECT scope FROM scopes WHERE fields = :fields)
+              AND revoked_at IS NULL AND expires_at > :now))
    AND status IN (SELECT value FROM json_each(:statuses))
    AND reuse_confidence >= :min_confidence AND NOT (:exclude_model_authored AND model_authored);

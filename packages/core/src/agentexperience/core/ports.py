@@ -66,6 +66,13 @@ class Records(Protocol):
     async def get(self, access: Access, ids: Sequence[UUID]) -> dict[UUID, Noted]:
         """Leave out a record that is missing or in another scope."""
 
+    async def reach(self, access: Access, ids: Sequence[UUID]) -> dict[UUID, Noted]:
+        """Do as `get` does, and also read what live grants lend to the scope, each with its permit."""
+
+    @property
+    def exact_scope_only(self) -> bool:
+        """Whether the store has found that it cannot read the grants."""
+
     async def page(
         self,
         access: Access,
@@ -323,5 +330,8 @@ Sanitizer: TypeAlias = Callable[[str], MaybeAwaitable[str]]
 StorageDecision: TypeAlias = Callable[[CapturedRun, Evaluation], MaybeAwaitable[bool | Deny]]
 """Says whether a run may be stored. Only True permits."""
 
-RiskPolicy: TypeAlias = Callable[[Record], MaybeAwaitable[bool | Deny]]
-"""Says whether a record may be shown to a model. Only True permits."""
+RiskPolicy: TypeAlias = Callable[..., MaybeAwaitable[bool | Deny]]
+"""Says whether the record that it is given may be shown to a model. Only True permits.
+
+A parameter named `permit` gets a borrowed record's `Permit`, and None for the scope's own.
+"""

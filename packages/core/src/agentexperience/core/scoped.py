@@ -11,6 +11,8 @@ from agentexperience.core.capture.prepare import Recorder, prepare_request
 from agentexperience.core.errors import UsageError
 from agentexperience.core.events import Event
 from agentexperience.core.flows.benefit import Benefit
+from agentexperience.core.flows import borrowing
+from agentexperience.core.flows.access_log import log_access
 from agentexperience.core.flows.conclusion import Conclusion
 from agentexperience.core.flows.confidence import Confidence
 from agentexperience.core.flows.description import MOST_SHOWN, Description

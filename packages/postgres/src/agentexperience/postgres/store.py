@@ -20,7 +20,7 @@ from agentexperience.core.record.open_runs import KeyedRun
 from agentexperience.core.record.time import Instant
 from agentexperience.core.record.trials import Ended
 from agentexperience.core.record.values import Record, Status
-from agentexperience.postgres import doctor, keyed_runs, migrations, records, restore, search
+from agentexperience.postgres import borrowing, doctor, keyed_runs, migrations, records, restore, search
 from agentexperience.postgres.database import Database
 from agentexperience.postgres.feedback import PostgresFeedback
 from agentexperience.postgres.grants import PostgresGrants
@@ -76,6 +76,13 @@ class PostgresStore:
 
     async def get(self, access: Access, ids: Sequence[UUID]) -> dict[UUID, Noted]:
         return await records.get(self.sessions, access, ids)
+
+    async def reach(self, access: Access, ids: Sequence[UUID]) -> dict[UUID, Noted]:
+        return await self.sessions.run(access, borrowing.reach, ids)
+
+    @property
+    def exact_scope_only(self) -> bool:
+        return self.sessions.exact_scope_only
 
     async def page(
         self,

@@ -19,6 +19,7 @@ T = TypeVar("T")
 _APPLICATION_ID = 0x41457870  # "AExp"
 _BUSY_SECONDS = 30.0
 _READERS = 2
+_CHECKPOINT_TRIES, _CHECKPOINT_MILLISECONDS = 10, 100
 
 
 class _Threads:
@@ -68,6 +69,18 @@ class Database:
         return await self._run(
             self._writer, "BEGIN IMMEDIATE", lambda connection: work(connection, *args, **kwargs)
         )
+
+    async def compact(self) -> bool:
+        """Rewrite the file without its free space, and empty the log; False if a reader kept the log.
+
+        Readers go on meanwhile. Writers wait for the rewrite, but hardly for a reader that holds up the log.
+        """
+        await self._run(self._scanner, "VACUUM", lambda _: None)
+        for _ in range(_CHECKPOINT_TRIES):
+            if await self._run(self._scanner, "", _truncate_log):
+                return True
+            await asyncio.sleep(_CHECKPOINT_MILLISECONDS / 1000)
+        return False
 
     async def close(self) -> None:
         """Close every connection. A file is opened again if it is used again."""
@@ -146,6 +159,16 @@ class Database:
         if version > newest:
             raise StoreError(f"{self._path} was written by a newer AgentExperience: upgrade this one")
         return int(version)
+
+
+def _truncate_log(connection: sqlite3.Connection) -> bool:
+    # The checkpoint holds the write lock for as long as it waits.
+    connection.execute(f"PRAGMA busy_timeout = {_CHECKPOINT_MILLISECONDS}")
+    try:
+        blocked, _, _ = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+        return not blocked
+    finally:
+        connection.execute(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1000:.0f}")
 
 
 def _use_wal(connection: sqlite3.Connection) -> None:

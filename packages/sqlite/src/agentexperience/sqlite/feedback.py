@@ -9,6 +9,7 @@ from agentexperience.core.ports import Access
 from agentexperience.core.record.feedback import Filing, StoredFeedback, feedback_from
 from agentexperience.core.record.time import Instant
 from agentexperience.sqlite.database import Database
+from agentexperience.sqlite.retention import tombstones
 from agentexperience.sqlite.rows import json, scope_number
 from agentexperience.sqlite.statements import sql
 
@@ -30,6 +31,10 @@ class SqliteFeedback:
 def _file(connection: Connection, submission: StoredFeedback, now: Instant) -> Filing:
     if stored := _read(connection, submission.feedback_id):
         return Filing(stored=stored)
+    if erased := tombstones(
+        connection, submission.scope, (each.experience_id for each in submission.exposures)
+    ):
+        return Filing(erased=erased)
     row = {name: str(each) if isinstance(each, UUID) else each for name, each in submission.columns.items()}
     row["evidence_ids"] = submission.evidence_ids and json(submission.evidence_ids)
     sql.feedback_add(connection, **row, scope=scope_number(connection, submission.scope), now=now)

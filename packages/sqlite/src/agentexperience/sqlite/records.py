@@ -14,6 +14,7 @@ from agentexperience.core.record.listed import Listed, Position
 from agentexperience.core.record.time import Instant
 from agentexperience.core.record.values import ELIGIBLE, Status, Verification
 from agentexperience.sqlite import postings
+from agentexperience.sqlite.retention import subject_erased
 from agentexperience.sqlite.rows import fields, json, listed, scope_number
 from agentexperience.sqlite.statements import sql
 
@@ -68,6 +69,8 @@ def count_injection(connection: Connection, scope: Scope, injection: Injection) 
 
 def _insert(connection: Connection, access: Access, scope: int, entry: Entry) -> bool:
     record = entry.record
+    if subject_erased(connection, access.scope, entry.subject, entry.began):
+        return False
     number = sql.add_record(
         connection,
         experience_id=str(record.id),
@@ -83,6 +86,7 @@ def _insert(connection: Connection, access: Access, scope: int, entry: Entry) ->
         updated_at=record.updated_at,
         lesson=entry.lesson,
         has_fix=entry.has_fix,
+        subject=entry.subject,
         model_authored=record.model_authored,
         metadata=json(record.payload.environment.metadata),
     )

@@ -23,7 +23,7 @@ from agentexperience.core.record.open_runs import KeyedRun
 from agentexperience.core.record.time import Instant
 from agentexperience.core.record.trials import Ended
 from agentexperience.core.record.values import Record, Status
-from agentexperience.sqlite import archive, keyed_runs, postings, records
+from agentexperience.sqlite import archive, borrowing, keyed_runs, postings, records
 from agentexperience.sqlite.database import Database
 from agentexperience.sqlite.feedback import SqliteFeedback
 from agentexperience.sqlite.grants import SqliteGrants
@@ -34,6 +34,8 @@ from agentexperience.sqlite.trials import SqliteTrials
 
 class SqliteStore:
     """`path` is a file's path, `sqlite:///path` or ":memory:". Several processes may share one file."""
+
+    exact_scope_only = False
 
     def __init__(self, path: str | os.PathLike[str], *, create: bool = True) -> None:
         plain = re.sub(r"(?i)^sqlite:///?", "", os.fspath(path))
@@ -66,6 +68,9 @@ class SqliteStore:
     async def get(self, access: Access, ids: Sequence[UUID]) -> dict[UUID, Noted]:
         rows = await self.database.read(records.get, access.scope, ids)
         return {row.record.id: Noted(row.record, row.note) for row in rows}
+
+    async def reach(self, access: Access, ids: Sequence[UUID]) -> dict[UUID, Noted]:
+        return await self.database.read(borrowing.reach, access.scope, ids)
 
     async def page(
         self,

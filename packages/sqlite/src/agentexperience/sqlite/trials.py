@@ -8,6 +8,8 @@ from msgspec.structs import asdict
 
 from agentexperience.core.identity import Scope
 from agentexperience.core.ports import Access
+from agentexperience.core.record.erasure import subject_digest
+from agentexperience.core.record.ids import experience_id
 from agentexperience.core.record.time import Instant
 from agentexperience.core.record.trials import (
     Assignment,
@@ -20,6 +22,7 @@ from agentexperience.core.record.trials import (
 )
 from agentexperience.core.record.values import MODEL_KEY
 from agentexperience.sqlite.database import Database
+from agentexperience.sqlite.retention import subject_erased, tombstones
 from agentexperience.sqlite.rows import fields, scope_number
 from agentexperience.sqlite.statements import sql
 
@@ -85,8 +88,16 @@ class SqliteTrials:
 
 
 def end(connection: Connection, scope: Scope, ended: Ended) -> None:
+    if _erased(connection, scope, ended.run):
+        return
     sql.end_run(
         connection, **_columns(connection, scope, ended.run), outcome=ended.outcome, **asdict(ended.usage)
+    )
+
+
+def _erased(connection: Connection, scope: Scope, run: Entrant) -> bool:
+    return bool(tombstones(connection, scope, [experience_id(run.run_id, scope)])) or subject_erased(
+        connection, scope, subject_digest(scope, run.subject), run.began
     )
 
 
@@ -95,6 +106,8 @@ def _columns(connection: Connection, scope: Scope, run: Entrant) -> dict[str, An
 
 
 def _assign(connection: Connection, scope: Scope, assignment: Assignment) -> None:
+    if _erased(connection, scope, assignment.run):
+        return
     run, arm = _columns(connection, scope, assignment.run), assignment.arm
     at = min(assignment.at, Instant.now().truncated())
     entered = sql.enter_run(

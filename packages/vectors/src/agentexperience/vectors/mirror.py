@@ -2,7 +2,7 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from concurrent.futures import Future
 from dataclasses import dataclass
 from sqlite3 import Connection
@@ -77,6 +77,11 @@ class Mirror:
             with self._lock:
                 self._loading = None
             loading.set_result(None)
+
+    def forget(self, fields: Collection[str]) -> None:
+        with self._lock:
+            for key in [key for key in self._held if key.fields in fields]:
+                del self._held[key]
 
     def _catch_up(self, connection: Connection, key: Key, version: _Version) -> bool:
         held = self._held[key]

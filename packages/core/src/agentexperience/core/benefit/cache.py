@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import OrderedDict
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -59,6 +60,12 @@ class ViewCache:
     def refreshed(self, key: Key, at: Instant) -> None:
         self.entry(key).refreshed_at = at
         self._entries.move_to_end(key)
+
+    def expire(self, scopes: Collection[Scope]) -> None:
+        """Make these scopes' verdicts due for a refresh."""
+        for (scope, _), entry in self._entries.items():
+            if scope in scopes:
+                entry.refreshed_at = None
 
     def refreshes(self) -> list[asyncio.Task[None]]:
         """Return those that are under way."""

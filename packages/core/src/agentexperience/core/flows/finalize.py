@@ -128,9 +128,8 @@ async def draft(runtime: Runtime, access: Access, judged: Judged) -> Draft | Fin
             record, note = signed(runtime.signing, record, note)
         except FormatError as error:
             return Finalization(FinalizeOutcome.FAILED, Stage.CREATE_RECORD, reason=cause(error))
-    return Draft(
-        entry_for(record, note, (initial_event(record),), policy, runtime.settings.selection.fold), fault
-    )
+    entry = entry_for(record, note, (initial_event(record),), policy, runtime.settings.selection.fold)
+    return Draft(replace(entry, began=run.started_at), fault)
 
 
 async def commit(runtime: Runtime, access: Access, drafts: Sequence[Draft]) -> list[Finalization]:
@@ -145,7 +144,7 @@ async def commit(runtime: Runtime, access: Access, drafts: Sequence[Draft]) -> l
         elif noted := existing.get(each.entry.record.id):
             results.append(await _resume(runtime, access, noted))
         else:
-            reason = "this run's record was erased, and its ID cannot be used again"
+            reason = "this run's record was erased, or its subject was, so it cannot be stored"
             results.append(Finalization(FinalizeOutcome.FAILED, Stage.CREATE_RECORD, reason=reason))
     if access.transaction is None:
         return results

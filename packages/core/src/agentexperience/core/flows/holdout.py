@@ -120,4 +120,5 @@ def _entrant(runtime: Runtime, journal: Journal) -> Entrant:
         subject=journal.identity.subject,
         deadline=journal.deadline or runtime.settings.keyed.deadline(journal.started_at),
         model=model_of(journal),
+        began=journal.started_at,
     )

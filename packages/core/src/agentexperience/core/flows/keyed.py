@@ -166,7 +166,7 @@ class Keyed:
                     await self.join(journal)
                     continue
                 return await self._withdrawn(row, known, refuted) if refuted else known
-            row = replace(row, subject=row.subject or journal.identity.subject)
+            row = replace(row, subject=row.subject or journal.identity.subject, began=journal.started_at)
             whole, turns = self._extended(row, turn)
             whole.embedded = journal.embedded
             if refuted:
@@ -300,6 +300,7 @@ class Keyed:
             deadline=policy.deadline(journal.started_at),
             state=encoded(turns, policy),
             holdout=journal.holdout,
+            began=journal.started_at,
         )
 
     def _extended(self, row: KeyedRun, turn: Turns) -> tuple[Journal, Turns]:
@@ -359,7 +360,8 @@ class Keyed:
         drafted = await draft(runtime, self._access, judged)
         if isinstance(drafted, Finalization) and drafted.failed:
             return drafted
-        entry = drafted.entry if isinstance(drafted, Draft) else None
+        # An erasure takes the key's row, so the row alone says whether the record may be written.
+        entry = replace(drafted.entry, began=None) if isinstance(drafted, Draft) else None
         end = ended(runtime, journal, usage, evaluation) if row.holdout else None
         if not await self._store.swap_run(
             self._access, replace(row, version=row.version + 1, state=None), entry, end

@@ -8,7 +8,9 @@ import msgspec
 
 from agentexperience.core.block.note import note_of
 from agentexperience.core.block.policy import BlockPolicy
+from agentexperience.core.identity import Scope
 from agentexperience.core.recall.terms import Reading, stored_readings
+from agentexperience.core.record.erasure import subject_digest
 from agentexperience.core.record.index import Candidate, Entry, Wording
 from agentexperience.core.record.note import Note
 from agentexperience.core.record.values import MODEL_KEY, LifecycleEvent, Record
@@ -41,6 +43,7 @@ def entry_for(
         events=events,
         lesson=lesson_number(record, steps, policy),
         has_fix=steps.has_fix,
+        subject=subject_digest(record.scope, steps.subject),
         wordings=tuple(
             Wording(_digest(kind + " ".join(sorted(terms)).encode()), terms) for terms in wordings
         ),
@@ -52,16 +55,17 @@ def lesson_number(record: Record, note: Note | None, policy: BlockPolicy) -> int
     return int.from_bytes(_digest((note or note_of(record, policy)).fingerprint.encode())[:8], signed=True)
 
 
-def candidates_of(records: Sequence[Record], policy: BlockPolicy) -> list[Candidate]:
-    """Describe whole records as an index would, counting a lesson's runs among these alone."""
+def candidates_of(records: Sequence[Record], policy: BlockPolicy, reader: Scope | None = None) -> list[Candidate]:
+    """Describe whole records as the reader's index would, counting a lesson's runs among these alone."""
     entries = [entry_for(record, None, (), policy) for record in records]
-    runs = Counter(entry.lesson for entry in entries)
+    lent = {record.id for record in records if reader not in (None, record.scope)}
+    runs = Counter(entry.lesson for entry in entries if entry.record.id not in lent)
     return [
         Candidate(
             slot=0,
             id=record.id,
             terms=" ".join(wording.terms),
-            lesson=entry.lesson,
+            lesson=~entry.lesson if record.id in lent else entry.lesson,
             has_fix=entry.has_fix,
             status=record.status,
             confidence=record.confidence,
@@ -69,8 +73,9 @@ def candidates_of(records: Sequence[Record], policy: BlockPolicy) -> list[Candid
             updated_at=record.updated_at,
             model_authored=record.model_authored,
             metadata_json=msgspec.json.encode(record.payload.environment.metadata).decode(),
-            verified_runs=runs[entry.lesson],
+            verified_runs=1 if record.id in lent else runs[entry.lesson],
             failed_runs=0,
+            borrowed=record.id in lent,
         )
         for record, entry in zip(records, entries, strict=True)
         for wording in entry.wordings

@@ -46,6 +46,10 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
     """A 64-bit number that is equal for records with the same task ID and steps."""
     has_fix: bool
     wordings: tuple[Wording, ...]
+    subject: str | None = None
+    """The digest of the note's subject, by which an erasure finds the record."""
+    began: Instant | None = None
+    """When the run began. If its subject has been erased since, the entry is not written."""
 
 
 class Noted(msgspec.Struct, frozen=True):
@@ -84,6 +88,8 @@ class Candidate(msgspec.Struct, frozen=True, array_like=True):
     verified_runs: int
     """How many of the scope's runs with these steps verified."""
     failed_runs: int
+    borrowed: bool = False
+    """Another scope's record stands alone, as one run, under the complement of its lesson's number."""
 
     @property
     def metadata(self) -> dict[str, str]:
@@ -106,6 +112,8 @@ class Postings(msgspec.Struct, frozen=True):
     state: IndexState = IndexState()
     blocks: Sequence[tuple[str, int, bytes]] = ()
     """A term, a block's number, and its little-endian bitmap of up to `BLOCK_SLOTS` slots."""
+    lapsed: Sequence[int] = ()
+    """The slots of borrowed wordings whose grant has expired. They count as unset."""
 
 
 class CandidateQuery(msgspec.Struct, frozen=True, kw_only=True):

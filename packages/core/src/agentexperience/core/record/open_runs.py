@@ -27,6 +27,9 @@ class KeyedRun(msgspec.Struct, frozen=True, kw_only=True):
     """`Turns` as JSON, or None once the run has been finalized."""
     holdout: float = 0.0
     """The rate when the run was opened, which every invocation of it goes by."""
+    began: Instant | None = None
+    """When the invocation that writes this began; it is not stored. The write raises
+    `SubjectErasedError` if the subject has been erased since."""
 
 
 class Turns(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -104,6 +104,8 @@ class Entrant(msgspec.Struct, frozen=True, kw_only=True):
     subject: str | None
     deadline: Instant
     model: str | None
+    began: Instant
+    """If its subject has been erased since, nothing is written."""
 
 
 class Assignment(msgspec.Struct, frozen=True, kw_only=True):

@@ -1,0 +1,88 @@
+"""Erasure: the contract's purge function, whose tombstone our triggers follow."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from uuid import UUID
+
+from agentexperience.core.errors import StoreError
+from agentexperience.core.identity import Scope
+from agentexperience.core.ports import Access
+from agentexperience.core.record.erasure import Purge, Selection, subject_digest
+from agentexperience.core.record.time import Instant
+from agentexperience.postgres.faults import PostgresError
+from agentexperience.postgres.session import Session, Sessions
+
+_NOT_ALLOWED = (
+    "PostgreSQL refused the erasure: as the owner, run `agentexperience migrate --role ROLE --allow-erasure`"
+    " (or allow erasure in the library that owns the schema); a sealed record also needs its key store"
+)
+
+
+class PostgresRetention:
+    def __init__(self, sessions: Sessions) -> None:
+        self._sessions = sessions
+
+    async def erase(self, access: Access, id: UUID, expected: int | None, at: Instant) -> tuple[Purge, int]:
+        with _naming_the_privilege():
+            return await self._sessions.run(access, erase, id, expected, at)
+
+    async def erase_runs(self, access: Access, selection: Selection, at: Instant) -> int:
+        with _naming_the_privilege():
+            return await self._sessions.run(access, erase_runs, selection, at)
+
+    async def due(self, access: Access, selection: Selection, limit: int) -> list[tuple[Scope, UUID]]:
+        return await self._sessions.run(access, _due, selection, limit)
+
+    async def count(self, access: Access, selection: Selection) -> tuple[int, int]:
+        return await self._sessions.run(access, _count, selection)
+
+    async def scrub(self, *, now: bool = True) -> bool:
+        """Dead rows are the server's to vacuum."""
+        return True
+
+
+async def erase(session: Session, id: UUID, expected: int | None, at: Instant) -> tuple[Purge, int]:
+    async with session.transaction():
+        [(outcome, revision)] = await session.fetch("purge_record", id, expected, at.to_datetime())
+    return Purge(outcome), revision
+
+
+async def erase_runs(session: Session, selection: Selection, at: Instant) -> int:
+    subtree, digest, before = _chosen(session, selection)
+    if not session.catalog.own:
+        return 0
+    async with session.transaction():
+        runs = await session.fetch("erase_runs", subtree, selection.subject, before, digest, at.to_datetime())
+    return len(runs)
+
+
+async def _due(session: Session, selection: Selection, limit: int) -> list[tuple[Scope, UUID]]:
+    rows = await session.fetch("records_due", *_chosen(session, selection), limit)
+    return [(Scope(*scope), id) for scope, id in rows]
+
+
+async def _count(session: Session, selection: Selection) -> tuple[int, int]:
+    subtree, digest, before = _chosen(session, selection)
+    [(records,)] = await session.fetch("count_records_due", subtree, digest, before)
+    if not session.catalog.own:
+        return records, 0
+    [(runs,)] = await session.fetch("count_runs_due", subtree, selection.subject, before)
+    return records, runs
+
+
+def _chosen(session: Session, selection: Selection) -> tuple[bool, str | None, datetime | None]:
+    if selection.subject is not None and not session.catalog.own:
+        raise StoreError("subjects are kept only in our own schema, which this database lacks: erase by ID")
+    before = None if selection.before is None else selection.before.to_datetime()
+    return selection.subtree, subject_digest(session.access.scope, selection.subject), before
+
+
+@contextmanager
+def _naming_the_privilege() -> Iterator[None]:
+    try:
+        yield
+    except PostgresError as error:
+        if error.sqlstate == "42501":
+            raise PostgresError(_NOT_ALLOWED, error.sqlstate) from None
+        raise
