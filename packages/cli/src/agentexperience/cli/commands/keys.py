@@ -5,9 +5,11 @@ import asyncio
 import click
 
 from agentexperience.cli.keys import key_store
+from agentexperience.cli.options import shared_options
 
 
 @click.group("keys")
+@shared_options
 def command() -> None:
     """Look after the keys of sealed records.
 
@@ -18,6 +20,7 @@ def command() -> None:
 
 
 @command.command()
+@shared_options
 def init() -> None:
     """Create the key repository, unless it exists. No other command does."""
 
@@ -31,6 +34,7 @@ def init() -> None:
 
 @command.command()
 @click.option("--batch", type=int, default=100, show_default=True, help="Keys a transaction, up to 500.")
+@shared_options
 def rewrap(batch: int) -> None:
     """Move every key, of every scope, to the current key-encryption key."""
 

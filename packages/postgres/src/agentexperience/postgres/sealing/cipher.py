@@ -49,7 +49,7 @@ class KeyRef(NamedTuple):
 
 def framed(*parts: str | None) -> bytes:
     """Join texts with their lengths, so that no two lists give the same bytes."""
-    out = []
+    out: list[bytes] = []
     for part in parts:
         data = b"" if part is None else part.encode()
         out += (_NULL if part is None else len(data).to_bytes(4), data)

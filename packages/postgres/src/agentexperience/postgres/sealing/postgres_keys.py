@@ -50,7 +50,7 @@ class PostgresKeys:
         try:
             if not self._checked:
                 await self._database.run(self._check)
-            return await self._database.run(lambda connection: connection.fetch(statement, *values))
+            return list(await self._database.run(lambda connection: connection.fetch(statement, *values)))
         except PostgresError as error:
             if error.sqlstate == "42501":  # The usual advice is about the records' database.
                 raise StoreError("this role lacks a privilege in the key database") from None

@@ -90,7 +90,7 @@ def _get(connection: sqlite3.Connection, digests: Sequence[bytes]) -> list[Wrapp
 
 def _add(connection: sqlite3.Connection, keys: Sequence[tuple[KeyRef, Wrapped]]) -> list[Wrapped | NoKey]:
     connection.execute("BEGIN IMMEDIATE")
-    stored = []
+    stored: list[Wrapped | NoKey] = []
     for ref, wrapped in keys:
         key = digest(ref)
         [found] = _get(connection, [key])
