@@ -2,6 +2,8 @@
 
 import asyncio
 import base64
+import json
+from pathlib import Path
 from uuid import UUID
 
 import pytest
@@ -67,3 +69,22 @@ def test_a_mistake_is_named_and_no_key_is_shown(run, variables, cause):
     assert result.exit_code != 0
     assert cause in result.stderr
     assert OLD[:20] not in result.output
+
+
+def test_records_are_sealed_and_opened_with_the_environments_keys(run, database):
+    call = {"id": "1", "type": "function", "function": {"name": "refund", "arguments": "{}"}}
+    messages = [
+        {"role": "user", "content": "refund the marmalade order"},
+        {"role": "assistant", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "1", "content": "ok"},
+    ]
+    Path("runs.json").write_text(json.dumps([{"traj": messages, "reward": 1}]))
+    run("keys", "init")
+    db = "--db", database.app_url
+
+    imported = run(*db, "import", "runs.json", "--messages", "traj", "--verified", "reward")
+    recall = *db, "recall", "refund the marmalade order", "--detail", "full"
+
+    assert imported.exit_code == 0, imported.output
+    assert "marmalade" in run(*recall).stdout
+    assert "marmalade" not in run(*recall, KEYS="", KEK="").stdout
