@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from agentexperience.core import (
     Authorization,
     BenefitPolicy,
+    KeyRing,
     Settings,
     StoreError,
     Sync,
@@ -249,3 +250,16 @@ async def test_an_export_is_written_through_a_link(mine, tmp_path, held):
 
     assert link.is_symlink()
     assert file.read_text("utf-8").endswith("Lessons: 0\n")
+
+
+async def test_an_unconfirmed_lesson_is_left_out_of_an_export_or_fenced(open_memory, identity, measure):
+    await measure(REFUND)
+    ring, sets = KeyRing({"k1": bytes(32)}), []
+
+    for detail in ("safe", "full"):
+        await open_memory(signing=ring, detail=detail).acting_as(identity).benefit.export(sets.append)
+
+    [lesson] = sets[1].lessons
+    assert (sets[0].lessons, lesson.task_id) == ((), "(unconfirmed)")
+    assert lesson.text.startswith("Authored:")
+    assert lesson.text.endswith("ends here.\n")

@@ -257,7 +257,8 @@ def test_the_contracts_layouts_fence_an_unconfirmed_record_whole():
         f"{entries.AUTHORED}\nTask: task-1\n"
         "Recorded: learned 2026-01-01T00:00:00Z; last lifecycle activity 2026-01-01T00:00:00Z\n"
         "Environment: host host; runtime 10.0.0; os linux-x64; application version (none recorded); "
-        "a 1; region eu\nVerification: Verified\nEvidence: 0 evidence ID(s); no evidence detail is included.\n"
+        "a 1; region eu\nVerification: Verified\n"
+        "Evidence: 0 evidence ID(s); no evidence detail is included.\n"
     ) + rest.format("Reuse guidance: (none recorded)\n")
 
 
