@@ -399,3 +399,15 @@ def test_benefit_and_export_tell_what_the_holdout_measured():
     assert json.loads(run("benefit", "--json").stdout)["verdict"] == "Helps"
     assert run("export", "out.md").stdout == "Wrote 1 lesson to out.md: 1 added, 0 updated, 0 removed.\n"
     assert run("export", "none/out.md").stderr == "Error: none/out.md: No such file or directory\n"
+
+
+def test_the_ring_in_the_environment_signs_an_import_and_checks_a_recall():
+    ours, theirs = ({"AGENTEXPERIENCE_SIGNING_KEYS": f"k1:{letter * 44}"} for letter in "AB")
+    run("import", entries=[logged()], env=ours)
+    [item] = listed("lessons", env=theirs)
+    refused = run("recall", REQUEST, env=theirs)
+
+    assert "Fix: release_lock" in run("recall", REQUEST, env=ours).stdout
+    assert "release_lock" not in refused.stdout
+    assert "does not match its signature" in refused.stderr
+    assert "none confirms this record's content" in run("show", item["id"], env=theirs).stdout
