@@ -60,16 +60,16 @@ SELECT @indexable_columns@
 SELECT * FROM agent_experience_python.read_nearest($1, $3, $4, $5, $6, $7, $8, $9, $10, $11) WHERE @declared@
 
 -- name: eligible_embeddings!
-agent_experience.experience_records r,
+@borrows_records@ r,
 LATERAL (SELECT model_id, dimension, embedding FROM agent_experience.experience_embeddings e
           WHERE e.experience_id = r.experience_id
-            AND ARRAY[e.tenant_id, e.application_id, e.project_id, e.team_id, e.agent_id, e.user_id] = $1::text[]
+            AND ARRAY[e.tenant_id, e.application_id, e.project_id, e.team_id, e.agent_id, e.user_id] = @owner_scope@
          OFFSET 0) e
-WHERE @declared@ AND @in_scope@ AND @readable@ AND status = ANY ($3::text[]) AND reuse_confidence >= $4
+WHERE @declared@ AND @readable@ AND status = ANY ($3::text[]) AND reuse_confidence >= $4
   AND (NOT $5 OR reflection_model_authored IS FALSE)
 
 -- name: search_embeddings
-SELECT @record_columns@, distance
+SELECT @record_columns@, @owner_scope@ AS owner, distance
   FROM (SELECT r.*, embedding OPERATOR(@vector_schema@.<=>) $7::real[]::@vector_schema@.vector AS distance
           FROM @eligible_embeddings@ AND model_id = $6 AND dimension = cardinality($7::real[])
          ORDER BY distance, experience_id LIMIT $8) r

@@ -73,6 +73,7 @@ CREATE TABLE wordings (
     key BLOB NOT NULL,
     terms TEXT NOT NULL,
     head INTEGER NOT NULL REFERENCES records,
+    lent_until INTEGER,  -- Set if the head is another scope's record.
     PRIMARY KEY (scope, slot),
     UNIQUE (scope, key)
 ) WITHOUT ROWID;

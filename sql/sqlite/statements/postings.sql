@@ -33,15 +33,17 @@ SELECT term, block, bits
   FROM json_each(:terms) AS asked
  CROSS JOIN postings ON scope = :scope AND term = asked.value;
 
--- name: candidates(scope, slots, since, skip_lessons)
-SELECT slot, experience_id, terms, records.lesson, has_fix, status, reuse_confidence, created_at, updated_at,
-       model_authored, metadata, verified, failed
+-- name: candidates(scope, slots, since, skip_lessons, now)
+-- A borrowed record counts as one run, whatever its owner's others did.
+SELECT slot, experience_id, terms, iif(lent_until IS NULL, records.lesson, ~records.lesson) AS number, has_fix, status,
+       reuse_confidence, created_at, updated_at, model_authored, metadata,
+       coalesce(verified, 1), coalesce(failed, 0), lent_until IS NOT NULL
   FROM json_each(:slots) AS wanted
  CROSS JOIN wordings ON wordings.scope = :scope AND slot = wanted.value
  CROSS JOIN records ON record = head
- CROSS JOIN lessons ON lessons.scope = records.scope AND lessons.lesson = records.lesson
- WHERE :skip_lessons = '[]' OR slot >= :since
-    OR records.lesson NOT IN (SELECT value FROM json_each(:skip_lessons));
+  LEFT JOIN lessons ON lent_until IS NULL AND lessons.scope = records.scope AND lessons.lesson = records.lesson
+ WHERE (lent_until IS NULL OR lent_until > :now)
+   AND (:skip_lessons = '[]' OR slot >= :since OR number NOT IN (SELECT value FROM json_each(:skip_lessons)));
 
 -- name: wordings_of(record)
 SELECT slot, head, terms FROM copies JOIN wordings USING (scope, slot) WHERE record = :record;

@@ -113,7 +113,7 @@ SELECT wanted.value, slot, experience_id, terms, ~lesson, has_fix, status, reuse
  CROSS JOIN wordings INDEXED BY wordings_by_loan ON head = wanted.value
  CROSS JOIN records ON record = head
  WHERE wordings.scope = (SELECT scope FROM scopes WHERE fields = :fields) AND lent_until > :now
-   AND key = experience_id || '0';
+   AND wordings.key = experience_id || '0';
 
 -- name: admitted_vectors(fields, statuses, min_confidence, exclude_model_authored, model_id, dimension, now)
 -- The vector is null where it is of another model or width.

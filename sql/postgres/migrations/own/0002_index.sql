@@ -34,8 +34,10 @@ CREATE TABLE agent_experience_python.wordings (
     confidence double precision NOT NULL,
     created_at timestamptz NOT NULL,
     updated_at timestamptz NOT NULL,
+    lent_until timestamptz,  -- If the head is another scope's record, its grant's expiry. Such a wording has no copies.
     PRIMARY KEY (number, slot)
 ) WITH (fillfactor = 90);
+CREATE INDEX wordings_by_lapse ON agent_experience_python.wordings (number, lent_until) WHERE lent_until IS NOT NULL;
 -- An expression, so that each look-up fits one index only and stale statistics cannot choose the other.
 CREATE UNIQUE INDEX wordings_by_key ON agent_experience_python.wordings ((key || number::text));
 
@@ -86,17 +88,24 @@ BEGIN
 END $$;
 
 -- These two check the bounds once, where a policy would check each row.
+-- The epoch that they give also moves when a loan lapses, which writes nothing.
 CREATE FUNCTION agent_experience_python.read_postings(
     p_scope text[], p_terms text[],
     OUT epoch bigint, OUT slots integer, OUT wordings integer,
-    OUT terms text[], OUT blocks integer[], OUT bitmaps bytea[]
+    OUT terms text[], OUT blocks integer[], OUT bitmaps bytea[], OUT lapsed integer[]
 )
 LANGUAGE plpgsql STABLE SECURITY DEFINER
 SET search_path = agent_experience_python, pg_temp SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
 AS $$
+DECLARE
+    v_now timestamptz := clock_timestamp();
 BEGIN
-    SELECT s.epoch, s.slots, s.wordings, found.* INTO epoch, slots, wordings, terms, blocks, bitmaps
+    SELECT s.epoch # coalesce(timestamp_hash_extended(loans.last AT TIME ZONE 'UTC', 0), 0), s.slots, s.wordings,
+           found.*, loans.lapsed
+      INTO epoch, slots, wordings, terms, blocks, bitmaps, lapsed
       FROM scopes s,
+           LATERAL (SELECT max(lent_until), array_agg(slot) FROM wordings w
+                     WHERE w.number = s.number AND lent_until <= v_now) loans (last, lapsed),
            LATERAL (SELECT array_agg(p.term), array_agg(p.block), array_agg(p.bits)
                       FROM unnest(p_terms) asked,
                            LATERAL (SELECT * FROM postings WHERE number = s.number AND term = asked OFFSET 0) p) found
@@ -110,20 +119,28 @@ LANGUAGE plpgsql STABLE SECURITY DEFINER
 SET search_path = agent_experience_python, pg_temp SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
 SET extra_float_digits = 1
 AS $$
+DECLARE
+    v_now timestamptz := clock_timestamp();
 BEGIN
     RETURN (
-        SELECT json_build_array(ARRAY[s.epoch, s.slots, s.wordings], ARRAY(
+        SELECT json_build_array(ARRAY[
+            s.epoch # coalesce(timestamp_hash_extended(
+                (SELECT lent_until FROM wordings WHERE number = s.number AND lent_until <= v_now
+                  ORDER BY lent_until DESC LIMIT 1) AT TIME ZONE 'UTC', 0), 0),
+            s.slots, s.wordings
+        ], ARRAY(
             SELECT json_build_array(
                        w.slot, w.head, w.terms, w.lesson, w.has_fix, w.status, w.confidence,
                        (extract(epoch FROM w.created_at) * 10000000)::bigint,
                        (extract(epoch FROM w.updated_at) * 10000000)::bigint,
-                       w.model_authored, w.metadata, l.verified, l.failed)
+                       w.model_authored, w.metadata, coalesce(l.verified, 1), coalesce(l.failed, 0),
+                       w.lent_until IS NOT NULL)
               FROM (SELECT unnest(p_slots)
                      UNION ALL
                     SELECT generate_series(p_since, least(s.slots, p_since + p_catch_up) - 1)) wanted (slot),
-                   LATERAL (SELECT * FROM wordings WHERE number = s.number AND slot = wanted.slot OFFSET 0) w,
-                   LATERAL (SELECT * FROM lessons WHERE number = s.number AND lesson = w.lesson OFFSET 0) l
-             WHERE w.slot >= p_since OR w.lesson <> ALL (p_skip)))
+                   LATERAL (SELECT * FROM wordings WHERE number = s.number AND slot = wanted.slot OFFSET 0) w
+              LEFT JOIN LATERAL (SELECT * FROM lessons WHERE number = s.number AND lesson = w.lesson OFFSET 0) l ON true
+             WHERE (w.slot >= p_since OR w.lesson <> ALL (p_skip)) AND (w.lent_until IS NULL OR w.lent_until > v_now)))
           FROM scopes s
          WHERE s.scope = p_scope AND inside(p_scope));
 END $$;

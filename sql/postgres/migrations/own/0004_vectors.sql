@@ -24,6 +24,25 @@ BEGIN
              LIMIT 1);
 END $$;
 
+-- The same for a record that is lent to the scope.
+CREATE FUNCTION agent_experience_python.lent_slot(p_id uuid, p_number bigint, p_skip bigint[]) RETURNS integer
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT slot FROM (SELECT * FROM wordings WHERE key || number::text = p_id::text || ':' || p_number::text OFFSET 0) w
+             WHERE lent_until > clock_timestamp() AND lesson <> ALL (p_skip));
+END $$;
+
+-- The vectors of the records that are lent to a scope. Only the key of a whole request has 37 bytes.
+CREATE FUNCTION agent_experience_python.vectors_lent(p_number bigint, p_now timestamptz)
+RETURNS TABLE (slot integer, lesson bigint, model_id text, dimension integer, embedding @vector_schema@.vector)
+LANGUAGE sql STABLE AS $$
+    SELECT w.slot, w.lesson, e.model_id, e.dimension, e.embedding
+      FROM agent_experience_python.wordings w,
+           LATERAL (SELECT model_id, dimension, embedding FROM agent_experience.experience_embeddings
+                     WHERE experience_id = w.head OFFSET 0) e
+     WHERE w.number = p_number AND w.lent_until > p_now AND octet_length(w.key) = 37
+$$;
+
 CREATE FUNCTION agent_experience_python.cosine(a @vector_schema@.vector, b @vector_schema@.vector) RETURNS float8
 LANGUAGE sql IMMUTABLE
 RETURN 1 - coalesce(nullif(a OPERATOR(@vector_schema@.<=>) b, 'NaN'), 1);
@@ -84,16 +103,17 @@ LANGUAGE sql STABLE
 RETURN format(
     'SELECT array_agg(slot), array_agg(agent_experience_python.cosine(embedding, $1))'
     '  FROM (SELECT slot, embedding'
-    '          FROM (SELECT (SELECT c.slot'
+    '          FROM (SELECT coalesce((SELECT c.slot'
     '                          FROM (SELECT number, slot FROM copies WHERE experience_id = e.experience_id AND whole'
     '                                OFFSET 0) c'
     '                         WHERE c.number = $3'
     '                           AND (cardinality($4) = 0 OR'
     '                                (SELECT lesson FROM wordings WHERE number = $3 AND slot = c.slot) <> ALL ($4))'
-    '                         LIMIT 1) AS slot, embedding'
+    '                         LIMIT 1), CASE WHEN $6 THEN lent_slot(experience_id, $3, $4) END) AS slot, embedding'
     '                  FROM agent_experience.experience_embeddings e'
     '                 WHERE dimension = %s'
-    '                   AND ARRAY[tenant_id, application_id, project_id, team_id, agent_id, user_id, model_id] = $2'
+    '                   AND (ARRAY[tenant_id, application_id, project_id, team_id, agent_id, user_id, model_id] = $2'
+    '                        OR $6 AND ARRAY[tenant_id, application_id, project_id, model_id] = $2[1:3] || $2[7])'
     '                 ORDER BY %s OPERATOR(%s.<=>) %s OFFSET 0) walked'
     '         WHERE slot IS NOT NULL LIMIT $5) kept',
     p_width, agent_experience_python.hnsw_operand('embedding', p_width), $name$@vector_schema@$name$,
@@ -105,7 +125,7 @@ BEGIN
     EXECUTE format($function$
         CREATE FUNCTION agent_experience_python.walk(
             p_vector @vector_schema@.vector, p_scope_and_model text[], p_number bigint, p_skip bigint[], p_limit integer,
-            OUT slots integer[], OUT cosines float8[]
+            p_borrows boolean, OUT slots integer[], OUT cosines float8[]
         ) LANGUAGE plpgsql SET enable_sort = off AS %L
     $function$, $body$
         DECLARE
@@ -118,7 +138,7 @@ BEGIN
                                          width, agent_experience_python.walk_statement(width)), '')
                   FROM unnest('{256,384,512,768,1024,1536,3072}'::integer[]) width) || $body$
             ELSE
-                EXECUTE walk_statement(v_width) INTO slots, cosines USING $1, $2, $3, $4, $5;
+                EXECUTE walk_statement(v_width) INTO slots, cosines USING $1, $2, $3, $4, $5, $6;
             END CASE;
         END $body$);
 END $$;
@@ -138,8 +158,12 @@ DECLARE
     v_vector @vector_schema@.vector := p_vector::@vector_schema@.vector;
     v_width integer := cardinality(p_vector);
     v_number bigint;
+    v_now timestamptz := clock_timestamp();
+    v_borrows boolean;
 BEGIN
-    SELECT s.number, s.epoch INTO v_number, epoch FROM scopes s WHERE s.scope = p_scope AND inside(p_scope);
+    SELECT s.number, s.epoch, EXISTS (SELECT FROM wordings w WHERE w.number = s.number AND lent_until > v_now)
+      INTO v_number, epoch, v_borrows
+      FROM scopes s WHERE s.scope = p_scope AND inside(p_scope);
     IF NOT FOUND THEN
         sampled := 0;
         RETURN;
@@ -152,13 +176,19 @@ BEGIN
          ORDER BY updated_at OFFSET least(size / 50, 200) - 1
     ) THEN
         SELECT count(*), max(updated_at)::text INTO size, newest
-          FROM (SELECT updated_at FROM vectors_in(p_scope) WHERE model_id = p_model AND dimension = v_width
-                 ORDER BY updated_at DESC LIMIT 20000) counted;
+          FROM ((SELECT updated_at FROM vectors_in(p_scope) WHERE model_id = p_model AND dimension = v_width
+                  ORDER BY updated_at DESC LIMIT 20000)
+                 UNION ALL
+                (SELECT NULL FROM vectors_lent(v_number, v_now) WHERE model_id = p_model AND dimension = v_width
+                  LIMIT 20000)) counted;
         SELECT count(*), @vector_schema@.avg(@vector_schema@.l2_normalize(embedding))::real[] INTO sampled, centre
           FROM (SELECT embedding
                   FROM (SELECT experience_id, embedding FROM vectors_in(p_scope)
                          WHERE model_id = p_model AND dimension = v_width ORDER BY updated_at DESC OFFSET 0) e
-                 WHERE slot_of(experience_id, v_number, '{}') IS NOT NULL LIMIT p_sample) sample;
+                 WHERE slot_of(experience_id, v_number, '{}') IS NOT NULL
+                 UNION ALL
+                SELECT embedding FROM vectors_lent(v_number, v_now) WHERE model_id = p_model AND dimension = v_width
+                 LIMIT p_sample) sample;
         IF sampled = 0 THEN
             mismatch := CASE
                 WHEN EXISTS (SELECT FROM vectors_in(p_scope)
@@ -177,14 +207,18 @@ BEGIN
        AND (size >= 20000 OR size::float8 * size > 8 * p_limit * (
                SELECT reltuples FROM pg_class WHERE oid = 'agent_experience.experience_embeddings'::regclass))
     THEN
-        SELECT * INTO slots, cosines FROM walk(v_vector, p_scope || p_model, v_number, p_skip, p_limit);
+        SELECT * INTO slots, cosines FROM walk(v_vector, p_scope || p_model, v_number, p_skip, p_limit, v_borrows);
     END IF;
     IF coalesce(cardinality(slots), 0) < p_limit THEN
         SELECT array_agg(slot), array_agg(cosine) INTO slots, cosines
           FROM (SELECT slot, cosine
-                  FROM (SELECT slot_of(experience_id, v_number, p_skip) AS slot, cosine
-                          FROM (SELECT experience_id, cosine(embedding, v_vector) FROM vectors_in(p_scope)
-                                 WHERE model_id = p_model AND dimension = v_width ORDER BY 2 DESC, 1 OFFSET 0) sorted
+                  FROM (SELECT coalesce(lent, slot_of(experience_id, v_number, p_skip)) AS slot, cosine
+                          FROM (SELECT experience_id, cosine(embedding, v_vector), NULL::integer AS lent
+                                  FROM vectors_in(p_scope) WHERE model_id = p_model AND dimension = v_width
+                                 UNION ALL
+                                SELECT NULL, cosine(embedding, v_vector), slot FROM vectors_lent(v_number, v_now)
+                                 WHERE v_borrows AND model_id = p_model AND dimension = v_width AND lesson <> ALL (p_skip)
+                                 ORDER BY 2 DESC, 1 OFFSET 0) sorted
                         OFFSET 0) placed
                  WHERE slot IS NOT NULL LIMIT p_limit) kept;
     END IF;
@@ -193,11 +227,13 @@ BEGIN
         SELECT (SELECT cosine(embedding, v_vector)
                   FROM (SELECT * FROM agent_experience.experience_embeddings WHERE experience_id = wanted OFFSET 0) e
                  WHERE model_id = p_model AND dimension = v_width
-                   AND ARRAY[tenant_id, application_id, project_id, team_id, agent_id, user_id] = p_scope)
+                   AND (ARRAY[tenant_id, application_id, project_id, team_id, agent_id, user_id] = p_scope
+                        OR lent_slot(wanted, v_number, '{}') IS NOT NULL))
           FROM unnest(p_also) wanted);
 END $$;
 
 REVOKE EXECUTE ON FUNCTION
     agent_experience_python.read_nearest, agent_experience_python.unindexed_widths, agent_experience_python.walk,
-    agent_experience_python.slot_of, agent_experience_python.vectors_in
+    agent_experience_python.slot_of, agent_experience_python.vectors_in, agent_experience_python.lent_slot,
+    agent_experience_python.vectors_lent
 FROM PUBLIC;

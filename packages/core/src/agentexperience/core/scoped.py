@@ -10,9 +10,9 @@ from agentexperience.core.capture.environment import attributes
 from agentexperience.core.capture.prepare import Recorder, prepare_request
 from agentexperience.core.errors import UsageError
 from agentexperience.core.events import Event
-from agentexperience.core.flows.benefit import Benefit
 from agentexperience.core.flows import borrowing
 from agentexperience.core.flows.access_log import log_access
+from agentexperience.core.flows.benefit import Benefit
 from agentexperience.core.flows.conclusion import Conclusion
 from agentexperience.core.flows.confidence import Confidence
 from agentexperience.core.flows.description import MOST_SHOWN, Description
@@ -211,8 +211,10 @@ class ScopedMemory:
         key = as_id(id)
         if not self._access.permitted:
             return None
-        noted = (await self._runtime.store.get(self._access, [key])).get(key)
-        return vetted(self._runtime, noted).record if noted else None
+        noted = (await borrowing.read(self._runtime, self._access, [key])).get(key)
+        if noted is None or not await log_access(self._runtime, self._access, [noted]):
+            return None
+        return vetted(self._runtime, noted).record
 
     async def lessons(
         self,

@@ -11,6 +11,7 @@ from agentexperience.postgres.database import Connection
 from agentexperience.postgres.statements import scripts, sql
 
 _RECORDS = "agent_experience.experience_records"
+_GRANTS = "agent_experience.experience_grants"
 _JOURNAL = "agent_experience_python.migrations"
 _NOTES = "agent_experience_python.notes"
 _FRAGMENT = re.compile(r"@(\w+)@")
@@ -23,6 +24,8 @@ class Catalog(msgspec.Struct, frozen=True, cache_hash=True):
     nearest_function: bool
     vector_schema: str
     """Quoted, and empty without pgvector."""
+    borrows: bool = False
+    """Whether reads honour grants."""
 
     @property
     def own(self) -> bool:
@@ -41,7 +44,7 @@ class Catalog(msgspec.Struct, frozen=True, cache_hash=True):
         return _expanded(name, self, scope.team is None, scope.agent is None, scope.user is None)
 
 
-async def read_catalog(connection: Connection) -> Catalog:
+async def read_catalog(connection: Connection, *, borrows: bool = True) -> Catalog:
     """Raise if the database cannot be used as it stands."""
     present, usable, *features = await connection.fetchrow(sql.catalog)
     if _RECORDS not in present:
@@ -55,7 +58,7 @@ async def read_catalog(connection: Connection) -> Catalog:
     if _JOURNAL in usable:
         applied = {name for (name,) in await connection.fetch(sql.applied_scripts)}
         check_versions(applied)
-    return Catalog(frozenset(usable), *features)
+    return Catalog(frozenset(usable), *features, borrows=borrows and _GRANTS in usable)
 
 
 def check_versions(applied: set[str]) -> None:

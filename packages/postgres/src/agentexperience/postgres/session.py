@@ -51,6 +51,8 @@ class Sessions:
         self.vault = vault
         self._catalog: Catalog | None = None
         self._read_at = 0.0
+        self.exact_scope_only = False
+        """Set for good once the grants table is found missing or unreadable."""
 
     def forget(self) -> None:
         """Read the catalog again on the next use."""
@@ -86,7 +88,8 @@ class Sessions:
             catalog = self._catalog
             # An administrator may add a schema, a table or a privilege while we run.
             if catalog is None or time.monotonic() - self._read_at > _LOOK_AGAIN_SECONDS:
-                catalog = self._catalog = await read_catalog(connection)
+                catalog = self._catalog = await read_catalog(connection, borrows=not self.exact_scope_only)
+                self.exact_scope_only = not catalog.borrows
                 self._read_at = time.monotonic()
             return await work(Session(connection, catalog, access, self.vault))
 
@@ -97,7 +100,15 @@ class Sessions:
         except PostgresError as error:
             if (error.sqlstate or "").startswith(("42", "3F")):
                 self.forget()
+            if error.sqlstate in ("42P01", "42501") and repeatable and not self.exact_scope_only:
+                await self._run(access, _nothing, repeatable=False)  # Reads the catalog again.
+                if self.exact_scope_only:
+                    return await self._run(access, work, repeatable=True)
             raise
+
+
+async def _nothing(_: Session) -> None:
+    pass
 
 
 async def _in_hosts_transaction(connection: Connection, work: Callable[[Connection], Awaitable[T]]) -> T:

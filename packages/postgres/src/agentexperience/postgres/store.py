@@ -78,7 +78,7 @@ class PostgresStore:
         return await records.get(self.sessions, access, ids)
 
     async def reach(self, access: Access, ids: Sequence[UUID]) -> dict[UUID, Noted]:
-        return await self.sessions.run(access, borrowing.reach, ids)
+        return await borrowing.reach(self.sessions, access, ids)
 
     @property
     def exact_scope_only(self) -> bool:

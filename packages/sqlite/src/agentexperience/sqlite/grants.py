@@ -26,6 +26,7 @@ from agentexperience.core.record.grants import (
     grant_from,
 )
 from agentexperience.core.record.time import Instant
+from agentexperience.sqlite import postings
 from agentexperience.sqlite.database import Database
 from agentexperience.sqlite.rows import fields, json, scope_number
 from agentexperience.sqlite.statements import sql
@@ -99,6 +100,7 @@ def _change(
     elif not _add(connection, result.grant):
         return GrantResult(GrantOutcome.CONFLICT)
     sql.grant_add_event(connection, **msgspec.structs.asdict(event) | {"id": str(event.id)}, grant_id=str(id))
+    postings.lend(connection, sql.lent_record(connection, id=str(id)))
     return result
 
 
@@ -131,6 +133,8 @@ def _due(connection: Connection, scope: Scope, now: Instant) -> list[str]:
 
 def _purge(connection: Connection, scope: Scope, now: Instant, limit: int) -> tuple[int, bool]:
     due = _due(connection, scope, now)
+    for id in due[:limit]:
+        postings.lend(connection, sql.lent_record(connection, id=id))
     sql.grant_events_purge(connection, ids=json(due[:limit]))
     sql.grants_purge(connection, ids=json(due[:limit]))
     return min(len(due), limit), len(due) > limit

@@ -17,6 +17,7 @@ from agentexperience.core.record.index import (
     Postings,
     posted,
 )
+from agentexperience.core.record.time import Instant
 from agentexperience.sqlite.rows import fields, json
 from agentexperience.sqlite.statements import sql
 
@@ -39,6 +40,7 @@ def post(connection: Connection, scope: int, record: int, entry: Entry) -> None:
         else:
             sql.challenge_head(connection, scope=scope, slot=slot, record=record)
         sql.add_copy(connection, scope=scope, slot=slot, record=record)
+    lend(connection, record)
 
 
 def withdraw(connection: Connection, scope: int, record: int) -> None:
@@ -47,10 +49,24 @@ def withdraw(connection: Connection, scope: int, record: int) -> None:
     sql.drop_copies(connection, record=record)
     for slot, head, terms in wordings:
         if head == record and not _elect(connection, scope, slot):
-            sql.drop_wording(connection, scope=scope, slot=slot)
+            _drop(connection, scope, slot, terms)
+    lend(connection, record)
+
+
+def lend(connection: Connection, record: int) -> None:
+    """Make the recipients' wordings of a record match its live grants. Call it whenever those change."""
+    due = list(sql.loans_due(connection, record=record, now=Instant.now()))
+    wanted, kept = {each[:3] for each in due}, set()
+    for scope, slot, terms, until in list(sql.loans_posted(connection, record=record)):
+        if (scope, until, terms) in wanted:
+            kept.add((scope, until, terms))
+        else:
+            _drop(connection, scope, slot, terms)
+    for scope, until, terms, key in due:
+        if (scope, until, terms) not in kept:
+            slot = sql.take_slot(connection, scope=scope)
+            sql.add_loan(connection, scope=scope, slot=slot, key=key, terms=terms, record=record, until=until)
             _flip(connection, scope, slot, terms.split(" "))
-            sql.drop_empty_postings(connection, scope=scope, terms=json(posted(terms.split(" "))))
-            sql.retire_slot(connection, scope=scope)
 
 
 def reconsider(connection: Connection, scope: int, record: int) -> None:
@@ -63,14 +79,20 @@ def reconsider(connection: Connection, scope: int, record: int) -> None:
 
 
 def read(connection: Connection, scope: Scope, terms: Sequence[str]) -> Postings:
-    known = sql.find_scope(connection, fields=fields(scope))
+    now = Instant.now()
+    known = sql.index_state(connection, fields=fields(scope), now=now)
     if known is None:
         return Postings()
-    return Postings(IndexState(*known[1:]), list(sql.postings(connection, scope=known[0], terms=json(terms))))
+    return Postings(
+        IndexState(*known[1:]),
+        list(sql.postings(connection, scope=known[0], terms=json(terms))),
+        [slot for slot, _ in sql.lapsed_loans(connection, fields=fields(scope), now=now)],
+    )
 
 
 def candidates(connection: Connection, scope: Scope, query: CandidateQuery) -> Found:
-    known = sql.find_scope(connection, fields=fields(scope))
+    now = Instant.now()
+    known = sql.index_state(connection, fields=fields(scope), now=now)
     if known is None:
         return Found()
     state = IndexState(*known[1:])
@@ -81,6 +103,7 @@ def candidates(connection: Connection, scope: Scope, query: CandidateQuery) -> F
         slots=json(slots),
         since=query.since,
         skip_lessons=json(query.skip_lessons),
+        now=now,
     )
     return Found(state, msgspec.convert(list(rows), list[Candidate], strict=False))
 
@@ -90,6 +113,13 @@ def _elect(connection: Connection, scope: int, slot: int) -> bool:
     if best is not None:
         sql.set_head(connection, scope=scope, slot=slot, record=best)
     return best is not None
+
+
+def _drop(connection: Connection, scope: int, slot: int, terms: str) -> None:
+    sql.drop_wording(connection, scope=scope, slot=slot)
+    _flip(connection, scope, slot, terms.split(" "))
+    sql.drop_empty_postings(connection, scope=scope, terms=json(posted(terms.split(" "))))
+    sql.retire_slot(connection, scope=scope)
 
 
 def _flip(connection: Connection, scope: int, slot: int, terms: Sequence[str]) -> None:

@@ -7,14 +7,13 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 from uuid import UUID
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from agentexperience.core.identity import Scope
 from agentexperience.core.ports import Access
 from agentexperience.core.record.codec import decode_payload
-from agentexperience.core.record.index import ContractSearch, Found
+from agentexperience.core.record.index import ContractSearch
 from agentexperience.core.record.time import Instant
 from agentexperience.core.record.values import ELIGIBLE
 from agentexperience.core.record.vectors import (
@@ -27,16 +26,17 @@ from agentexperience.core.record.vectors import (
     VectorQuery,
     Write,
 )
+from agentexperience.postgres.borrowing import owner_in
 from agentexperience.postgres.faults import PostgresError
 from agentexperience.postgres.records import readable
 from agentexperience.postgres.sealing.cipher import DataKey, KeyRef
+from agentexperience.postgres.search import found_in
 from agentexperience.postgres.session import Session
 from agentexperience.postgres.store import PostgresStore
 from agentexperience.postgres.vault import opened_payload
 
 _SAMPLE_SECONDS = 60.0
 _MAX_SAMPLES = 1024
-_FOUND = msgspec.json.Decoder(Found)
 
 
 class _Sample(NamedTuple):
@@ -121,8 +121,9 @@ class PostgresVectors:
             centre, fresh = np.array(row["centre"], np.float32), (row["epoch"], row["size"], row["newest"])
             sample = self._samples[key] = _Sample(centre, row["sampled"], fresh, now)
         assert sample is not None
-        heads = {each.slot: each for each in _FOUND.decode(row["candidates"]).candidates}
-        hits = zip(row["cosines"] or (), row["slots"] or (), strict=True)
+        found = found_in(row["candidates"], borrows=not self._sessions.exact_scope_only)
+        heads = {each.slot: each for each in found.candidates}
+        hits = [hit for hit in zip(row["cosines"] or (), row["slots"] or (), strict=True) if hit[1] in heads]
         also = zip(query.also, row["also_cosines"], strict=True)
         vector = np.array(query.vector, np.float64)
         return Neighbours(
@@ -134,7 +135,7 @@ class PostgresVectors:
 
     async def search(self, access: Access, query: VectorQuery, eligible: ContractSearch) -> Similar:
         rows, mismatch = await self._sessions.run(access, _search, query, eligible)
-        found = await readable(self._sessions.vault, rows, access.scope)
+        found = await readable(self._sessions.vault, rows, owner_in)
         return Similar([(record, row[-1]) for record, row in found], mismatch)
 
 

@@ -3,7 +3,7 @@
 import asyncio
 import heapq
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from concurrent.futures import Future
 from functools import partial
 from sqlite3 import Connection
@@ -27,7 +27,7 @@ from agentexperience.core.record.vectors import (
     VectorQuery,
     Write,
 )
-from agentexperience.sqlite import SqliteStore, records
+from agentexperience.sqlite import SqliteStore, borrowing, records
 from agentexperience.sqlite.rows import fields, json
 from agentexperience.sqlite.statements import sql
 from agentexperience.vectors.matrix import STORED, Matrix, batches, units
@@ -51,6 +51,9 @@ class SqliteVectors:
             sql.remove_vectors, ids=json(ids), fields=fields(access.scope)
         )
         return removed
+
+    def forget(self, scopes: Collection[Scope]) -> None:
+        self.mirror.forget(set(map(fields, scopes)))
 
     async def indexable(
         self, access: Access, *, after: UUID | None, limit: int, ids: Sequence[UUID] | None = None
@@ -132,8 +135,11 @@ def _nearest(connection: Connection, scope: Scope, query: VectorQuery, matrix: M
         kinds = sql.eligible_vector_kinds(connection, fields=fields(scope), model_id=query.model_id)
         return Neighbours(mismatch=kinds and _mismatch(*kinds))
     [unit] = units([_blob(query.vector)])
-    hits = matrix.nearest(unit, query.limit, query.skip_lessons)
-    rows = list(sql.wording_heads(connection, records=json(list(hits))))
+    asked = {"fields": fields(scope), "now": Instant.now()}
+    lapsed = {record for _, record in sql.lapsed_loans(connection, **asked)}
+    hits = matrix.nearest(unit, query.limit + len(lapsed), query.skip_lessons)
+    live = [record for record in hits if record not in lapsed][: query.limit]
+    rows = sorted(sql.wording_heads(connection, records=json(live), **asked), key=lambda row: -hits[row[0]])
     heads = msgspec.convert([row[1:] for row in rows], list[Candidate], strict=False)
     also = {record: query.also[at] for at, record in sql.record_numbers(connection, ids=json(query.also))}
     return Neighbours(
@@ -154,6 +160,7 @@ def _search(connection: Connection, scope: Scope, query: VectorQuery, eligible: 
         exclude_model_authored=eligible.exclude_model_authored,
         model_id=query.model_id,
         dimension=len(query.vector),
+        now=Instant.now(),
     )
     [unit] = units([_blob(query.vector)])
     distances: dict[str, float] = {}
@@ -171,8 +178,8 @@ def _search(connection: Connection, scope: Scope, query: VectorQuery, eligible: 
     best = heapq.nsmallest(query.limit, distances, key=lambda id: (distances[id], id))
     return Similar(
         [
-            (each.record, distances[id] if distances[id] < math.inf else math.nan)
-            for id, each in zip(best, records.get(connection, scope, best), strict=True)
+            (each.record, distances[str(id)] if distances[str(id)] < math.inf else math.nan)
+            for id, each in borrowing.reach(connection, scope, best).items()
         ]
     )
 

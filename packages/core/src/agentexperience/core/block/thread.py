@@ -9,6 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from agentexperience.core.errors import UsageError
+from agentexperience.core.record.grants import Disclosure, Permit
 from agentexperience.core.record.time import Duration, Instant
 
 _STAGES = 8
@@ -48,6 +49,17 @@ class Held(_State, frozen=True, kw_only=True):
     """A digest of the scope in which it was read. In any other it is neither read again nor named."""
     unsure: str | None = None
     """The stage that carried it, while it is not known to have arrived."""
+    grant: UUID | None = None
+    disclosure: Disclosure | None = None
+    """The level at which a borrowed record was shown."""
+
+    def hidden_by(self, permit: Permit | None) -> bool:
+        """Tell whether the grant through which it is read now hides what was shown."""
+        if permit is None:
+            return False
+        if self.disclosure is Disclosure.APPROACH:
+            return permit.disclosure is Disclosure.LESSON_ONLY
+        return self.disclosure is Disclosure.ARGUMENTS and permit.grant_id != self.grant
 
 
 class Stage(_State, frozen=True, kw_only=True):
@@ -84,6 +96,10 @@ class Holdings(msgspec.Struct, frozen=True):
 def watched(ledger: Ledger, scope: str) -> list[UUID]:
     """Return the scope's records that the model may hold, and that no notice is on its way for."""
     return list(dict.fromkeys(each.id for each in _standing(ledger, scope)))
+
+
+def borrowed(ledger: Ledger, scope: str) -> list[Held]:
+    return [each for each in _standing(ledger, scope) if each.grant]
 
 
 def holdings(ledger: Ledger, scope: str, invalid: Collection[UUID], *, fold: bool) -> Holdings:

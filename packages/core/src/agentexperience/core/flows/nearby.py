@@ -122,7 +122,9 @@ class VectorSearch:
             return near
         similar = await index.search(self._access, query, contract_query("", query.limit, settings))
         cosines = {record.id: 1 - distance if distance <= 2 else 0.0 for record, distance in similar.records}
-        candidates = candidates_of([record for record, _ in similar.records], settings.block)
+        candidates = candidates_of(
+            [record for record, _ in similar.records], settings.block, self._access.scope
+        )
         # The nearest records are no sample of the scope, so the stand-ins alone set the scale.
         nearest = [(cosines[each.id], each) for each in candidates]
         return Neighbours(nearest=nearest, sampled=min(len(nearest), 1), mismatch=similar.mismatch)

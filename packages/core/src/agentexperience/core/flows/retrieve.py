@@ -11,6 +11,8 @@ from agentexperience.core.block.frame import render
 from agentexperience.core.block.needs import missing_tool
 from agentexperience.core.block.ranked import Component, Ranked
 from agentexperience.core.events import Event
+from agentexperience.core.flows import borrowing
+from agentexperience.core.flows.access_log import log_access
 from agentexperience.core.flows.nearby import VectorSearch
 from agentexperience.core.flows.runtime import Runtime, cause, refusal
 from agentexperience.core.flows.search import TextSearch
@@ -23,7 +25,7 @@ from agentexperience.core.recall.selection import Choice, Omission, Selection, s
 from agentexperience.core.recall.steering import HARMFUL, Steering
 from agentexperience.core.record.index import Candidate, Noted
 from agentexperience.core.record.time import Instant
-from agentexperience.core.record.values import MODEL_KEY, Record
+from agentexperience.core.record.values import MODEL_KEY
 from agentexperience.core.record.vectors import Fallback, Vector
 from agentexperience.core.text import is_blank
 
@@ -150,6 +152,7 @@ async def _retrieve(
         runtime.report(
             Event(operation="vector_search", outcome=nearby.fallback, failed=True, reason=nearby.reason)
         )
+    borrowing.report_lost_grants(runtime)
     omitted = selection.omitted
     ranked = await _permitted(runtime, access, request, selection.chosen, current, omitted, now)
     matched = {choice.candidate.id: choice.candidate for choice in selection.chosen}
@@ -207,7 +210,8 @@ async def _usable(
             ids += (each.id for each in selection.omitted if each.reason == "OverRecordLimit")
         if unconfirmed:
             ids += (each.id for each in selection.omitted if each.reason == "SameLesson")
-        current = await runtime.store.get(access, ids[:_MOST_READ]) if ids else {}
+        borrowed = bool(lacking) or any(choice.candidate.borrowed for choice in selection.chosen)
+        current = await borrowing.read(runtime, access, ids[:_MOST_READ], borrowed=borrowed)
         current = vetted_by_id(runtime, current)
         for id, noted in current.items():
             if _unshowable(runtime, noted, now) is Ineligibility.CONTENT_UNCONFIRMED:
@@ -301,7 +305,8 @@ async def recheck(
     """Read the winners whole, and keep those that are eligible, permitted and new to the thread."""
     if not chosen:
         return []
-    current = await runtime.store.get(access, [choice.candidate.id for choice in chosen])
+    ids, borrowed = [each.candidate.id for each in chosen], any(each.candidate.borrowed for each in chosen)
+    current = await borrowing.read(runtime, access, ids, borrowed=borrowed)
     current = vetted_by_id(runtime, current)
     ranked = []
     for each in await _permitted(runtime, access, request, chosen, current, omitted, now):
@@ -322,10 +327,14 @@ async def _permitted(
     now: Instant,
 ) -> list[Ranked]:
     ranked = []
+    lent = [noted for each in chosen if (noted := current.get(each.candidate.id)) and noted.permit]
+    logged = not lent or await log_access(runtime, access, lent, request.correlation_id)
     for choice in chosen:
         candidate = choice.candidate
         noted = current.get(candidate.id)
-        if noted is None or noted.record.scope != access.scope:
+        if candidate.borrowed and (noted is None or not logged):
+            continue  # It is out of the caller's reach, so it is not named.
+        if noted is None or (noted.permit and not logged):
             omitted.append(Omission(candidate.id, "Unreadable"))
         elif (why := _unshowable(runtime, noted, now)) is Ineligibility.CONTENT_UNCONFIRMED:
             omitted.append(Omission(candidate.id, _UNCONFIRMED))
@@ -335,7 +344,7 @@ async def _permitted(
             omitted.append(Omission(candidate.id, "Ineligible", "EnvironmentMismatch"))
         elif tool := _lacks(runtime, request, noted):
             omitted.append(Omission(candidate.id, "ToolUnavailable", tool))
-        elif (denial := await _denial(runtime, noted.record)) is not None:
+        elif (denial := await _denial(runtime, noted)) is not None:
             omitted.append(Omission(candidate.id, "HostDenied", denial))
         else:
             verified = max(candidate.verified_runs, 1)
@@ -347,6 +356,7 @@ async def _permitted(
                     choice.components,
                     verified,
                     verified + candidate.failed_runs,
+                    permit=noted.permit,
                 )
             )
     return ranked
@@ -360,11 +370,11 @@ def _lacks(runtime: Runtime, request: Request, noted: Noted) -> str | None:
     return None if request.tools is None else missing_tool(noted, request.tools, runtime.settings.block)
 
 
-async def _denial(runtime: Runtime, record: Record) -> str | None:
+async def _denial(runtime: Runtime, noted: Noted) -> str | None:
     if runtime.may_show is None:
         return None
     try:
-        return await refusal(runtime.may_show, record)
+        return await refusal(borrowing.with_permit(runtime.may_show, noted.permit), noted.record)
     except Exception as error:
         reason = f"the risk policy raised {cause(error)}"
         runtime.report(
@@ -373,7 +383,7 @@ async def _denial(runtime: Runtime, record: Record) -> str | None:
                 outcome="Failed",
                 failed=True,
                 reason=reason,
-                experience_ids=(record.id,),
+                experience_ids=(noted.record.id,),
             )
         )
         return reason

@@ -42,6 +42,7 @@ class Runtime:
     vectors: Vectors | None = None
     bitmaps: BitmapCache = field(default_factory=BitmapCache)
     views: ViewCache = field(default_factory=ViewCache)
+    told_of_lost_grants: bool = False
 
     def now(self) -> Instant:
         moment = self.clock() if self.clock else Instant.now()

@@ -96,7 +96,7 @@ class TextSearch:
             self._text, limit, settings, 1 if min(len(each.terms) for each in self._readings) < 4 else 2
         )
         rows = await cast(ContractSearcher, self._runtime.store).search_text(self._access, query)
-        candidates = candidates_of([record for record, _ in rows], settings.block)
+        candidates = candidates_of([record for record, _ in rows], settings.block, self._access.scope)
         frequencies = Counter(term for each in candidates for term in each.terms.split(" "))
         self._asked = [relevance.weighed(terms, frequencies, _ASSUMED_SIZE) for terms in self._readings]
         return self.include(candidates)

@@ -17,6 +17,7 @@ from agentexperience.core.block.ranked import Ranked
 from agentexperience.core.block.thread import Held, Holdings, Ledger, Stage
 from agentexperience.core.errors import FormatError, UsageError
 from agentexperience.core.events import Event
+from agentexperience.core.flows import borrowing
 from agentexperience.core.flows.runtime import Runtime, cause
 from agentexperience.core.flows.signing import vetted
 from agentexperience.core.ports import Access
@@ -46,18 +47,21 @@ class Thread:
         """Read the held records again, in one batch, or raise."""
         runtime, access = self._runtime, self._access
         with _LOCK:
-            ids = rules.watched(self._load(), self._scope)
+            ledger = self._load()
+        ids, lent = rules.watched(ledger, self._scope), rules.borrowed(ledger, self._scope)
         if not ids or not access.permitted:
             return
         current = await runtime.tasks.within(
-            runtime.settings.timeouts.recall, runtime.store.get(access, ids), "search"
+            runtime.settings.timeouts.recall,
+            borrowing.read(runtime, access, ids, borrowed=bool(lent)),
+            "search",
         )
         now, policy = runtime.now(), runtime.settings.eligibility
         self.invalid = frozenset(
             id
             for id in ids
             if (noted := current.get(id)) is None
-            or noted.record.scope != access.scope
+            or any(each.id == id and each.hidden_by(noted.permit) for each in lent)
             or unshowable(vetted(runtime, noted).record, policy, runtime.settings.block, now)
         )
 
@@ -137,7 +141,10 @@ class Thread:
     def _held(self, ranked: Ranked) -> Held:
         record = ranked.record
         lesson = entry_for(record, ranked.note, (), self._runtime.settings.block).lesson
-        return Held(id=record.id, updated_at=record.updated_at, lesson=str(lesson), scope=self._scope)
+        held = Held(id=record.id, updated_at=record.updated_at, lesson=str(lesson), scope=self._scope)
+        if (permit := ranked.permit) is None:
+            return held
+        return replace(held, lesson=str(~lesson), grant=permit.grant_id, disclosure=permit.disclosure)
 
     def _add(self, ledger: Ledger, text: str, shown: Sequence[Held], notices: tuple[UUID, ...]) -> None:
         stage = Stage(

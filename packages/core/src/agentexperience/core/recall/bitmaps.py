@@ -32,7 +32,14 @@ def assemble(terms: Iterable[str], postings: Postings) -> dict[str, int]:
             buffers[term] = bytearray(postings.state.slots // 8 + 1)
         start = block * BLOCK_SLOTS // 8
         buffers[term][start : start + len(bits)] = bits
-    return {term: int.from_bytes(buffers.get(term, b""), "little") for term in terms}
+    bitmaps = {term: int.from_bytes(buffers.get(term, b""), "little") for term in terms}
+    if not postings.lapsed:
+        return bitmaps
+    lapsed = bytearray(postings.state.slots // 8 + 1)
+    for slot in postings.lapsed:
+        lapsed[slot // 8] |= 1 << slot % 8
+    live = ~int.from_bytes(lapsed, "little")
+    return {term: bits & live for term, bits in bitmaps.items()}
 
 
 def nearest(asked: Mapping[str, float], bitmaps: Mapping[str, int], limit: int) -> Nearest:

@@ -55,7 +55,9 @@ def lesson_number(record: Record, note: Note | None, policy: BlockPolicy) -> int
     return int.from_bytes(_digest((note or note_of(record, policy)).fingerprint.encode())[:8], signed=True)
 
 
-def candidates_of(records: Sequence[Record], policy: BlockPolicy, reader: Scope | None = None) -> list[Candidate]:
+def candidates_of(
+    records: Sequence[Record], policy: BlockPolicy, reader: Scope | None = None
+) -> list[Candidate]:
     """Describe whole records as the reader's index would, counting a lesson's runs among these alone."""
     entries = [entry_for(record, None, (), policy) for record in records]
     lent = {record.id for record in records if reader not in (None, record.scope)}
