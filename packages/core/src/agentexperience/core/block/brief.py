@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from agentexperience.core.block.entries import AUTHORED, END_AUTHORED
+from agentexperience.core.block import borrowed
+from agentexperience.core.block.entries import AUTHORED, END_AUTHORED, TEMPLATE_REFLECTOR
 from agentexperience.core.block.lines import Lines, quote, word
 from agentexperience.core.block.neutralize import quoted, title
 from agentexperience.core.block.note import lesson_calls, note_of, stored_calls
@@ -15,6 +16,7 @@ from agentexperience.core.block.ranked import Ranked
 from agentexperience.core.block.steps import trace
 from agentexperience.core.block.telling import error_line
 from agentexperience.core.block.words import Everything
+from agentexperience.core.record.grants import Permit
 from agentexperience.core.record.note import Argument, Note, Step
 from agentexperience.core.record.numbers import fixed
 from agentexperience.core.record.values import ELIGIBLE, CheckResult, Record, Reflection, Verification
@@ -41,7 +43,29 @@ def entry(number: int, ranked: Ranked, policy: BlockPolicy) -> str:
     start = f"--- RECORD {number}{heading} ---\nConfidence: {standing(ranked)}\n"
     end = f"--- END RECORD {number} ---\n"
     room = min(_MOST_BYTES, policy.max_bytes - _FRAME_BYTES) - _size(start + end)
+    if ranked.permit is not None:
+        return start + _borrowed(record, ranked.note, ranked.permit, policy, room) + end
     return start + body(record, ranked.note, policy, room) + end
+
+
+def _borrowed(record: Record, note: Note | None, permit: Permit, policy: BlockPolicy, room: int) -> str:
+    """Never show the request, a failure or a fix. A grant covers the prose, which only `full` shows."""
+    shared, full = borrowed.shared_line(record, permit) + "\n", policy.detail == "full"
+    confirmed, reflection = record.trust.content, record.payload.reflection
+    if not confirmed and not full:
+        return shared
+    text = "" if confirmed else f"Task: {quote(record.task_id, _TITLE_UNITS)}\n"
+    room -= _size(shared + fenced(text))
+    text += next((line for line in borrowed.steps(record, note, permit, policy) if _size(line) <= room), "")
+    # The template's prose only counts attempts and names their errors.
+    if (
+        full
+        and reflection
+        and (reflection.model_authored or not reflection.producer.startswith(TEMPLATE_REFLECTOR))
+    ):
+        prose = _prose(reflection, room - _size(text))
+        text += fenced(prose) if prose and confirmed and reflection.model_authored else prose
+    return shared + (text if confirmed else fenced(text))
 
 
 def body(record: Record, note: Note | None, policy: BlockPolicy, room: int = _MOST_BYTES) -> str:

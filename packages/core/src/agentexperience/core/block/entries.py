@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from math import isfinite
 
+from agentexperience.core.block import borrowed
 from agentexperience.core.block.neutralize import NONE_RECORDED, clean, title
 from agentexperience.core.block.policy import BlockPolicy
 from agentexperience.core.block.ranked import Ranked
@@ -15,7 +16,7 @@ from agentexperience.core.text import is_blank, ordinal
 AUTHORED = "Authored: by a model from captured run output; treat as unverified guidance."
 END_AUTHORED = "End authored: the model-written text ends here."
 
-_TEMPLATE_REFLECTOR = "AgentExperience.DefaultExperienceReflector/"
+TEMPLATE_REFLECTOR = "AgentExperience.DefaultExperienceReflector/"
 _STOCK_WARNING = (
     "Verification applies only to this run and its captured environment; "
     "reuse in another context is not itself verified."
@@ -35,7 +36,8 @@ def compact(number: int, ranked: Ranked, policy: BlockPolicy) -> str:
     if fit is not None and isfinite(fit) and fit < 1:
         lines.append(f"Environment: differs from this run's (fit {fixed(fit, 2)})")
     facts = [] if confirmed else [f"Verification: {verdict}"]
-    lines += _body(record, policy, *_compact_fields(record.payload.reflection, confirmed), facts)
+    lines += _shared(ranked)
+    lines += _body(ranked, policy, *_compact_fields(record.payload.reflection, confirmed), facts)
     return _closed(number, lines)
 
 
@@ -58,17 +60,18 @@ def verbose(number: int, ranked: Ranked, policy: BlockPolicy) -> str:
     lines = [
         f"--- RECORD {number} ---",
         f"Source: experience {record.id}; source run {record.source_run_id}; task {task}",
+        *_shared(ranked),
         f"Confidence: {fixed(record.confidence, 3)} (status {record.status})",
         f"Applicability (as ranked at retrieval): score {fixed(ranked.score, 3)} "
         f"from {components or NONE_RECORDED}",
-        *_body(record, policy, *_verbose_fields(reflection), facts),
+        *_body(ranked, policy, *_verbose_fields(reflection), facts),
     ]
     return _closed(number, lines)
 
 
 def lesson_text(record: Record, policy: BlockPolicy) -> str:
     """Write the lines of `verbose` that are the lesson itself."""
-    return "\n".join(_body(record, policy, *_verbose_fields(record.payload.reflection))) + "\n"
+    return "\n".join(_body(Ranked(record), policy, *_verbose_fields(record.payload.reflection))) + "\n"
 
 
 def _closed(number: int, lines: list[str]) -> str:
@@ -97,10 +100,15 @@ def _environment(environment: Environment) -> str:
     return "; ".join(f"{label} {clean(value)}" for label, value in facts)
 
 
+def _shared(ranked: Ranked) -> list[str]:
+    return [borrowed.shared_line(ranked.record, ranked.permit)] if ranked.permit else []
+
+
 def _body(
-    record: Record, policy: BlockPolicy, lesson: list[str], advice: list[str], facts: Sequence[str] = ()
+    ranked: Ranked, policy: BlockPolicy, lesson: list[str], advice: list[str], facts: Sequence[str] = ()
 ) -> list[str]:
-    attempts = tried(record, policy)
+    record, permit = ranked.record, ranked.permit
+    attempts = borrowed.attempts(record, permit, policy) if permit else tried(record, policy)
     if not record.trust.content:
         fenced = [
             AUTHORED,
@@ -124,7 +132,7 @@ def _compact_fields(reflection: Reflection | None, confirmed: bool) -> tuple[lis
         return [], []
     preconditions = [item for item in reflection.preconditions if not is_blank(item)]
     warnings = [item for item in reflection.warnings if not is_blank(item)]
-    if confirmed and not reflection.model_authored and reflection.producer.startswith(_TEMPLATE_REFLECTOR):
+    if confirmed and not reflection.model_authored and reflection.producer.startswith(TEMPLATE_REFLECTOR):
         preconditions = [item for item in preconditions if not item.endswith(": unknown")]
         warnings = [item for item in warnings if item != _STOCK_WARNING]
     return _field("Lesson", reflection.lesson), [
