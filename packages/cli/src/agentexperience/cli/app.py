@@ -16,6 +16,7 @@ COMMANDS = {
     "contest": ("lifecycle:contest", "Withdraw a lesson as disputed."),
     "copy": ("copy:command", "Copy a SQLite file's records to PostgreSQL."),
     "doctor": ("doctor:command", "Check the database, and say how to fix each problem."),
+    "erase": ("erase:command", "Erase a record, or all of a subject's data, for good."),
     "export": ("benefit:export", "Write the lessons that are measured as helping to a file."),
     "history": ("history:command", "List every change to a record, oldest first."),
     "import": ("import_runs:command", "Learn from logged runs."),
@@ -30,7 +31,7 @@ COMMANDS = {
     "runs": ("keyed:runs", "List the keyed runs that wait for a verdict."),
     "settle": ("keyed:settle", "Give a keyed run its verdict."),
     "supersede": ("lifecycle:supersede", "Withdraw a lesson in favour of another."),
-    "sweep": ("sweep:command", "Finalize the keyed runs that are past their deadline."),
+    "sweep": ("sweep:command", "Finalize overdue keyed runs, or erase records by age."),
     "show": ("show:command", "Print one record with its lesson, evidence and history."),
 }
 """Each subcommand's `module:attribute` under `commands`, and its line in the help."""
