@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from msgspec.structs import replace
 
-from agentexperience.core import Administration, Deny, GrantPolicy, Identity, Scope, Settings
+from agentexperience.core import Administration, Deny, GrantPolicy, Identity, Scope, Settings, StoreError
 
 OWNER = Identity(principal="owner", scope=Scope("acme", "support", "refunds", team="a"))
 READER = Identity(principal="reader", scope=replace(OWNER.scope, team="b"))
@@ -74,7 +74,7 @@ async def test_lapsed_grants_neither_show_nor_weigh_on_the_readers_own_lessons(m
 
     assert (await named(memory), await reader.get(lesson)) == ([own], None)
     [after] = (await reader.recall(REQUEST)).lessons
-    assert after.components[0].value == pytest.approx(before.components[0].value, abs=0.03)
+    assert after.components[0].value == before.components[0].value
 
 
 async def test_the_owners_copies_and_tallies_stay_behind(memory, learn, lesson):
@@ -104,7 +104,7 @@ async def test_a_grant_widens_nothing_but_reading(memory, lesson):
     reader, owner = memory.acting_as(READER), memory.acting_as(OWNER)
     before = await owner.get(lesson), (await owner.lessons()).items
 
-    async with reader.run("triage", task=REQUEST, holdout=0.0) as run:
+    async with reader.run("triage", task=REQUEST) as run:
         assert run.block
         run.record_call("refund", {}, result="ok")
         run.verdict(True)
@@ -132,15 +132,21 @@ async def test_a_risk_policy_gets_the_permit_if_it_asks(open_memory, memory, les
     assert (await open_memory(may_show=lambda record: True).acting_as(READER).recall(REQUEST)).lessons
 
 
-async def test_each_delivery_is_logged_and_a_required_log_that_fails_hides_it(open_memory, lesson):
+async def test_each_delivery_is_logged_and_a_required_log_that_fails_hides_it(
+    open_memory, lesson, monkeypatch
+):
     lost = []
     memory = open_memory(Settings(grants=GrantPolicy(access_log="required", on_lost=lost.extend)))
     grant = await lend(memory, lesson)
-    nameless = replace(READER, principal=" ")
 
     assert await named(memory) == await named(memory, OWNER) == [lesson]
     assert await memory.acting_as(READER).get(lesson)
-    assert (await named(memory, nameless), await memory.acting_as(nameless).get(lesson)) == ([], None)
+
+    async def down(access, rows):
+        raise StoreError("the log is down")
+
+    monkeypatch.setattr(memory.store.grants, "log", down)
+    assert (await named(memory), await memory.acting_as(READER).get(lesson)) == ([], None)
 
     rows = (await memory.acting_as(OWNER).grants.access_log()).items
     assert [(row.grant_id, row.principal) for row in rows] == [(grant.id, "reader")] * 2
@@ -151,7 +157,9 @@ async def test_a_thread_is_told_once_when_a_grant_ends_or_narrows(memory, lesson
     grant, state = await lend(memory, lesson, disclosure="LessonAndApproach"), {}
 
     async def turn():
-        async with memory.acting_as(READER).run("triage", task=REQUEST, thread=state) as run:
+        run = memory.acting_as(READER).run("triage", task=REQUEST)
+        await run.start(thread=state)
+        async with run:
             return [each.id for each in run.recalled.lessons], run.recalled.withdrawn
 
     assert [await turn(), await turn()] == [([lesson], ()), ([], ())]

@@ -12,13 +12,11 @@ SELECT experience_id, source_run_id, task_id, status, reuse_confidence, supporti
  WHERE reader.fields = :fields AND status <> 'Deleted' AND (records.scope = reader.scope OR grant_id IS NOT NULL);
 
 -- name: index_state(fields, now)^
--- The epoch also moves when a loan lapses, which writes nothing.
-SELECT scope,
-       (epoch >> 1) + coalesce(
-           (SELECT max(lent_until) FROM wordings WHERE wordings.scope = scopes.scope AND lent_until <= :now), 0),
-       slots, wordings
-  FROM scopes
- WHERE fields = :fields;
+-- A loan that lapses counts as a wording removed, though nothing is written.
+SELECT scopes.scope, (epoch >> 1) + count(lent_until), slots, scopes.wordings - count(lent_until)
+  FROM scopes LEFT JOIN wordings INDEXED BY wordings_by_lapse ON wordings.scope = scopes.scope AND lent_until <= :now
+ WHERE fields = :fields
+ GROUP BY fields;
 
 -- name: lapsed_loans(fields, now)
 SELECT slot, head

@@ -88,7 +88,7 @@ BEGIN
 END $$;
 
 -- These two check the bounds once, where a policy would check each row.
--- The epoch that they give also moves when a loan lapses, which writes nothing.
+-- To them a loan that has lapsed is a wording removed, though nothing was written.
 CREATE FUNCTION agent_experience_python.read_postings(
     p_scope text[], p_terms text[],
     OUT epoch bigint, OUT slots integer, OUT wordings integer,
@@ -100,12 +100,11 @@ AS $$
 DECLARE
     v_now timestamptz := clock_timestamp();
 BEGIN
-    SELECT s.epoch # coalesce(timestamp_hash_extended(loans.last AT TIME ZONE 'UTC', 0), 0), s.slots, s.wordings,
-           found.*, loans.lapsed
+    SELECT s.epoch # loans.ended, s.slots, s.wordings - loans.ended, found.*, loans.lapsed
       INTO epoch, slots, wordings, terms, blocks, bitmaps, lapsed
       FROM scopes s,
-           LATERAL (SELECT max(lent_until), array_agg(slot) FROM wordings w
-                     WHERE w.number = s.number AND lent_until <= v_now) loans (last, lapsed),
+           LATERAL (SELECT count(*), array_agg(slot) FROM wordings w
+                     WHERE w.number = s.number AND lent_until <= v_now) loans (ended, lapsed),
            LATERAL (SELECT array_agg(p.term), array_agg(p.block), array_agg(p.bits)
                       FROM unnest(p_terms) asked,
                            LATERAL (SELECT * FROM postings WHERE number = s.number AND term = asked OFFSET 0) p) found
@@ -123,12 +122,7 @@ DECLARE
     v_now timestamptz := clock_timestamp();
 BEGIN
     RETURN (
-        SELECT json_build_array(ARRAY[
-            s.epoch # coalesce(timestamp_hash_extended(
-                (SELECT lent_until FROM wordings WHERE number = s.number AND lent_until <= v_now
-                  ORDER BY lent_until DESC LIMIT 1) AT TIME ZONE 'UTC', 0), 0),
-            s.slots, s.wordings
-        ], ARRAY(
+        SELECT json_build_array(ARRAY[s.epoch # loans.ended, s.slots, s.wordings - loans.ended], ARRAY(
             SELECT json_build_array(
                        w.slot, w.head, w.terms, w.lesson, w.has_fix, w.status, w.confidence,
                        (extract(epoch FROM w.created_at) * 10000000)::bigint,
@@ -141,7 +135,7 @@ BEGIN
                    LATERAL (SELECT * FROM wordings WHERE number = s.number AND slot = wanted.slot OFFSET 0) w
               LEFT JOIN LATERAL (SELECT * FROM lessons WHERE number = s.number AND lesson = w.lesson OFFSET 0) l ON true
              WHERE (w.slot >= p_since OR w.lesson <> ALL (p_skip)) AND (w.lent_until IS NULL OR w.lent_until > v_now)))
-          FROM scopes s
+          FROM scopes s, LATERAL (SELECT count(*) FROM wordings WHERE number = s.number AND lent_until <= v_now) loans (ended)
          WHERE s.scope = p_scope AND inside(p_scope));
 END $$;
 
