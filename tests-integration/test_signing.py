@@ -3,12 +3,14 @@
 import re
 import sqlite3
 from contextlib import closing
+from datetime import UTC, datetime, timedelta
 from uuid import uuid4
 
 import asyncpg
 import pytest
+from msgspec.structs import replace
 
-from agentexperience.core import KeyRing, Memory, Settings
+from agentexperience.core import Administration, KeyRing, Memory, Settings
 from agentexperience.core.block.eligibility import EligibilityPolicy
 from agentexperience.core.block.entries import AUTHORED, END_AUTHORED
 from agentexperience.core.copier import copy_records
@@ -259,3 +261,21 @@ async def test_signatures_survive_a_copy(database, identity, tmp_path):
         await copy_records(source, target)
 
         assert (await target.acting_as(identity).get(run.stored.id)).trust == WHOLE
+
+
+async def test_a_borrowed_lesson_is_verified_too(mine, open_memory, identity, learn, edit, events):
+    lender = replace(identity, scope=replace(identity.scope, team="lender"), subject="customer-17")
+    owner = open_memory(signing=RING).acting_as(lender)
+    await owner.grants.issue(
+        await learn(owner, TASK, "pay_back"),
+        to=identity.scope,
+        reason="useful",
+        expires=timedelta(days=1),
+        admin=Administration("admin", datetime.now(UTC)),
+        disclosure="LessonAndApproach",
+    )
+
+    assert "pay_back" in (await mine.recall(TASK)).block
+    assert not faults(events)
+    await edit("payload", "pay_back", "wire_money")
+    assert (await mine.recall(TASK)).block == ""

@@ -24,8 +24,6 @@ from agentexperience.core.recall.terms import embedded_text
 from agentexperience.core.record.ids import experience_id, uuid8
 from agentexperience.core.record.index import Entry, Noted
 from agentexperience.core.record.vectors import Embedding
-from agentexperience.core.signing.ring import KeyRing
-from agentexperience.core.signing.signatures import signed
 from agentexperience.core.stores import vector_index_for
 from tools import testdb
 from tools.bench import corpus, vectors
@@ -33,7 +31,6 @@ from tools.bench.harness import IDENTITY, Bench, Filled
 
 _BATCH = 500
 _TENANT_SIZE = 1_000
-RING = KeyRing({"bench": bytes(range(32))})
 
 
 @dataclass(frozen=True)
@@ -43,8 +40,6 @@ class Plan:
     others: int = 0
     """How many records belong to other tenants, a thousand to each."""
     vectors: bool = True
-    signed: bool = False
-    """Whether the records are signed with `RING`."""
 
 
 def access_to(scope: Scope) -> Access:
@@ -85,8 +80,7 @@ async def _load(bench: Bench, plan: Plan, pool: ProcessPoolExecutor) -> Filled:
     in_process = asyncio.get_running_loop().run_in_executor
     if plan.store == "sqlite":
         # Suites that learn must not change a kept file, so they are given a copy.
-        name = f"{plan.size}+{plan.others}{'-vectors' * plan.vectors}{'-signed' * plan.signed}.db"
-        path = Path(mkdtemp(dir=bench.scratch), name)
+        path = Path(mkdtemp(dir=bench.scratch), f"{plan.size}+{plan.others}{'-vectors' * plan.vectors}.db")
         if bench.keep and (bench.keep / path.name).exists():
             shutil.copy(bench.keep / path.name, path)
         else:
@@ -124,8 +118,6 @@ async def _fill(url: str, plan: Plan) -> None:
                 scope, end = Scope(f"other-{(start - plan.size) // _TENANT_SIZE}", "bench", "bench"), total
             numbers = range(start, min(start + _BATCH, end))
             entries = [_copy(originals[n % len(originals)], scope, n, texts[n], settings) for n in numbers]
-            if plan.signed:
-                entries = [_signed(entry, settings) for entry in entries]
             if not all(await memory.store.insert(access_to(scope), entries)):
                 raise RuntimeError("a record was not stored")
             if index is not None:
@@ -162,11 +154,6 @@ def _copy(original: Noted, scope: Scope, number: int, text: str, settings: Setti
     note = replace(original.note, fingerprint=run_id.hex)
     event = initial_event(record)
     return entry_for(record, note, (event,), settings.block)
-
-
-def _signed(entry: Entry, settings: Settings) -> Entry:
-    assert entry.note
-    return entry_for(*signed(RING, entry.record, entry.note), entry.events, settings.block)
 
 
 def _embedding(entry: Entry, text: str, vector: vectors.Floats) -> Embedding:

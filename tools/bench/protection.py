@@ -7,7 +7,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from agentexperience.core import Administration, Memory
+from agentexperience.core import Administration, KeyRing, Memory
 from tools import testdb
 from tools.bench import corpus
 from tools.bench.harness import IDENTITY, PATIENT, Bench, header, race, recall, row, timed
@@ -44,9 +44,16 @@ async def with_grants(url: str, texts: list[str]) -> Memory:
     return memory
 
 
+async def with_signing(url: str, texts: list[str]) -> Memory:
+    memory = Memory(url, settings=PATIENT, signing=KeyRing({"bench": bytes(range(32))}))
+    await corpus.fill(memory.acting_as(IDENTITY), texts)
+    return memory
+
+
 VARIANTS: dict[str, tuple[Callable[[str, list[str]], Awaitable[Memory]], tuple[str, ...]]] = {
     "plain": (plain, ("sqlite", "postgres")),
     "1,000 live grants": (with_grants, ("sqlite", "postgres")),
+    "signing": (with_signing, ("sqlite", "postgres")),
 }
 """How each variant fills an empty database, and the stores that have it."""
 
