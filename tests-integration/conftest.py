@@ -1,17 +1,21 @@
 """A memory on each store, and shorthand for teaching it."""
 
+import asyncio
 import os
+from functools import partialmethod
 
 import pytest
 from msgspec.structs import replace
 
 from agentexperience.core import Identity, Memory, Scope, Settings, Timeouts
+from agentexperience.postgres import PostgresStore
+from agentexperience.postgres.sealing import EnvelopeKeyStore, LocalKek, SqliteKeys
 
 STORES = os.environ.get("AGENTEXPERIENCE_TEST_STORES", "sqlite,postgres").split(",")
 
 
 @pytest.fixture(params=STORES)
-def url(request, tmp_path):
+def url(request, tmp_path, monkeypatch):
     """An empty, migrated database. PostgreSQL is used as the restricted role, under row-level security."""
     fixture = request.getfixturevalue
     match request.param:
@@ -19,9 +23,24 @@ def url(request, tmp_path):
             return str(tmp_path / "lessons.db")
         case "postgres":
             return fixture("database").app_url
+        case "sealed":  # Every PostgreSQL store that the test opens gets the keys.
+            monkeypatch.setattr(
+                PostgresStore, "__init__", partialmethod(PostgresStore.__init__, keys=fixture("keys"))
+            )
+            return fixture("database").app_url
         case "pgbouncer":
             return fixture("pooler").through(fixture("database")).app_url
-    pytest.fail(f"AGENTEXPERIENCE_TEST_STORES takes sqlite, postgres and pgbouncer, not {request.param!r}")
+    pytest.fail(
+        f"AGENTEXPERIENCE_TEST_STORES takes sqlite, postgres, sealed or pgbouncer, not {request.param!r}"
+    )
+
+
+@pytest.fixture
+def keys(tmp_path):
+    store = EnvelopeKeyStore(SqliteKeys(tmp_path / "keys.db"), LocalKek("test", bytes(range(32))))
+    yield store
+    with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+        runner.run(store.close())
 
 
 @pytest.fixture

@@ -13,12 +13,14 @@ SELECT (extract(epoch FROM clock_timestamp()) * 10000000)::bigint WHERE @declare
 
 -- name: grant_lock_record
 -- An erasure under way is waited for, and one that comes later finds the grant.
-SELECT r.experience_id FROM agent_experience.experience_records r
+SELECT r.experience_id, @sealed@ FROM agent_experience.experience_records r
  WHERE @declared@ AND r.experience_id = $3 AND @same_scope@ AND r.deleted_at IS NULL
    FOR KEY SHARE
 
 -- name: grant_lock
-SELECT grant_id FROM agent_experience.experience_grants r
+SELECT experience_id, (SELECT deleted_at IS NULL AND payload_version = 2 FROM agent_experience.experience_records
+                        WHERE experience_id = r.experience_id)
+  FROM agent_experience.experience_grants r
  WHERE @declared@ AND grant_id = $3 AND @same_scope@
    FOR UPDATE
 

@@ -47,8 +47,20 @@ DECLARE
     r record;
     n agent_experience_python.notes;
     v_terms text[];
+    v_request tsvector;
 BEGIN
     SELECT * INTO r FROM agent_experience.experience_records WHERE experience_id = p_id;
+    -- A sealed record's lexemes end with its lesson's, which by default open "Verified after N attempts".
+    IF r.payload_version = 2 THEN
+        v_request := ts_delete(r.search_vector_sealed, ARRAY(
+            SELECT lexeme FROM unnest(r.search_vector_sealed)
+             WHERE positions[1] >= (
+                   SELECT max(place) FROM unnest(r.search_vector_sealed) a, unnest(a.positions) place,
+                                          unnest(r.search_vector_sealed) b
+                    WHERE a.lexeme = 'verifi' AND b.lexeme = 'attempt' AND place + 3 = ANY (b.positions))));
+        v_request := v_request || to_tsvector('english', regexp_replace(array_to_string(ARRAY(
+            SELECT lexeme FROM unnest(v_request) WHERE lexeme ~ '[[:punct:]]'), ' '), '[[:punct:]]+', ' ', 'g'));
+    END IF;
     n.experience_id := p_id;
     n.scope := ARRAY[r.tenant_id, r.application_id, r.project_id, r.team_id, r.agent_id, r.user_id];
     n.verdict := r.payload -> 'outcome' ->> 'status';
@@ -68,10 +80,10 @@ BEGIN
               FROM jsonb_path_query(r.payload, '$.attempts[*].toolCalls[*]') WITH ORDINALITY calls (call, place)) calls;
     v_terms := ARRAY(
         SELECT term
-          FROM unnest(tsvector_to_array(coalesce(r.search_vector_sealed, to_tsvector('english', regexp_replace(
+          FROM unnest(tsvector_to_array(coalesce(v_request, to_tsvector('english', regexp_replace(
                    left(coalesce(nullif(btrim(r.payload ->> 'taskSummary'), ''), r.task_id), 4096),
                    '[[:punct:]]+', ' ', 'g'))))) term
-         WHERE length(term) BETWEEN 2 AND 40 AND term !~ '\s' AND (term !~ '\d' OR term ~ '^[a-z]{1,4}\d{1,2}[a-z]?$'));
+         WHERE length(term) BETWEEN 2 AND 40 AND term !~ '[[:space:][:punct:]]' AND (term !~ '\d' OR term ~ '^[a-z]{1,4}\d{1,2}[a-z]?$'));
     n.wordings := CASE WHEN v_terms = '{}' OR r.payload_version > 2 THEN '[]' ELSE jsonb_build_array(jsonb_build_object(
         'terms', v_terms,
         'key', encode(substr(sha256(convert_to(

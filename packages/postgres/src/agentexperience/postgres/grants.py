@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 from uuid import UUID
 
+from msgspec.structs import replace
+
 from agentexperience.core.errors import StoreError
 from agentexperience.core.identity import Scope
 from agentexperience.core.ports import Access
@@ -26,7 +28,10 @@ from agentexperience.core.record.grants import (
 )
 from agentexperience.core.record.time import Instant
 from agentexperience.postgres.faults import PostgresError
+from agentexperience.postgres.sealed_logs import opened_grants, opened_history
+from agentexperience.postgres.sealing.cipher import Column, DataKey
 from agentexperience.postgres.session import Session, Sessions
+from agentexperience.postgres.vault import sealed_text
 
 _NO_PRIVILEGE = "42501"
 
@@ -44,11 +49,16 @@ class PostgresGrants:
         return await self._sessions.run(access, _change, grant_id, record_id, decide)
 
     async def read(self, access: Access, grant_id: UUID) -> tuple[Grant | None, tuple[GrantEvent, ...]]:
-        return await self._sessions.run(access, _read, grant_id)
+        return await opened_history(self._sessions.vault, *await self._sessions.run(access, _read, grant_id))
 
     async def grants(self, access: Access, query: GrantQuery) -> list[Grant]:
         rows = await self._page(access, "grant_list", query)
-        return [grant_from(row, access.scope, Scope(*recipient)) for recipient, *row in rows]
+        page = [grant_from(row, access.scope, Scope(*recipient)) for recipient, *row in rows]
+        found = await opened_grants(self._sessions.vault, page)
+        if len(found) < len(page) == query.limit:  # Make up for grants whose key is destroyed.
+            rest = replace(query, after=(page[-1].issued_at, page[-1].id), limit=query.limit - len(found))
+            found += await self.grants(access, rest)
+        return found
 
     async def expired(self, access: Access, now: Instant) -> int:
         return int((await self._sessions.run(access, Session.fetch, "grants_due", now.to_datetime()))[0][0])
@@ -104,28 +114,37 @@ async def _read(session: Session, id: UUID) -> tuple[Grant | None, tuple[GrantEv
 
 async def _change(session: Session, id: UUID, record_id: UUID | None, decide: DecideGrant) -> GrantResult:
     async with session.transaction():
-        live = record_id is not None and bool(await session.fetch("grant_lock_record", record_id))
-        await session.fetch("grant_lock", id)
-        result, event = decide(GrantFacts(await _now(session), live, *await _read(session, id)))
+        record = await session.fetch("grant_lock_record", record_id) if record_id is not None else []
+        granted = await session.fetch("grant_lock", id)
+        # An issue is about the record that it names, and a revocation about its grant's.
+        sealed = [each for each, is_sealed in (granted if record_id is None else record) if is_sealed]
+        key = await session.vault.key(sealed[0], session.access.scope) if sealed else None
+        if sealed and key is None:
+            return decide(GrantFacts(await _now(session), False, None, ()))[0]
+        stored = await opened_history(session.vault, *await _read(session, id))
+        result, event = decide(GrantFacts(await _now(session), bool(record), *stored))
         if event is None or result.grant is None:
             return result
         at = event.occurred_at.to_datetime()
         if event.action == "Revoked":
-            await session.fetch("grant_revoke", id, at, event.reason)
-        elif not await _add(session, result.grant):
+            await session.fetch(
+                "grant_revoke", id, at, sealed_text(key, event.reason, Column.REVOCATION_REASON, id)
+            )
+        elif not await _add(session, result.grant, key):
             return GrantResult(GrantOutcome.CONFLICT)
         by = event.administrator, event.authorized_at.to_datetime()
-        await session.fetch("grant_add_event", id, event.id, event.action, event.reason, *by, at)
+        reason = sealed_text(key, event.reason, Column.GRANT_EVENT_REASON, event.id)
+        await session.fetch("grant_add_event", id, event.id, event.action, reason, *by, at)
     return result
 
 
-async def _add(session: Session, grant: Grant) -> bool:
+async def _add(session: Session, grant: Grant, key: DataKey | None) -> bool:
     added = await session.fetch(
         "grant_add",
         grant.recipient.fields,
         grant.id,
         grant.experience_id,
-        grant.reason,
+        sealed_text(key, grant.reason, Column.GRANT_REASON, grant.id),
         grant.administrator,
         grant.issued_at.to_datetime(),
         grant.expires_at.to_datetime(),

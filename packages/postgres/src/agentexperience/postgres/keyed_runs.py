@@ -48,7 +48,7 @@ async def swap(
     # Only after the commit, or a failure would lose the run. The host's transaction has yet to commit.
     if written and vault.seals and run.state is None and access.transaction is None:
         try:
-            await vault.destroy([id], access.scope)
+            await vault.destroy([KeyRef(id, access.scope)])
         except StoreError as error:
             logger.warning(
                 "the key of finalized run %s stays until its record is erased: %s", run.run_id, error

@@ -223,14 +223,14 @@ def _facts_from(row: Any, id: UUID, replacement: UUID | None, keys: Keys) -> Fac
     record, other, loops, stored = row
     return Facts(
         record=_standing(record, id, keys),
-        replacement=replacement and _standing(other, replacement, keys),
+        replacement=_standing(other, replacement, keys),
         loops=loops,
         stored=stored and logged_from(stored),
         taken=stored is not None,
     )
 
 
-def _standing(row: Any, id: UUID, keys: Keys) -> Standing | None:
+def _standing(row: Any, id: UUID | None, keys: Keys) -> Standing | None:
     """A sealed record whose key is destroyed stands as a tombstone."""
     return row and Standing(ERASED if id in keys and keys[id] is None else row[0], row[1])
 

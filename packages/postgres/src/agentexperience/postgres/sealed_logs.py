@@ -1,17 +1,18 @@
-"""The texts of lifecycle events and of evidence, sealed and opened."""
+"""The texts of lifecycle events, evidence and grants, sealed and opened."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TypeVar
 from uuid import UUID
 
 from msgspec.structs import replace
 
+from agentexperience.core.record.grants import Grant, GrantEvent
 from agentexperience.core.record.ledger import Logged, Transition
 from agentexperience.core.record.update import Update
 from agentexperience.core.record.weighing import Weighed
-from agentexperience.postgres.sealing.cipher import Column, DataKey, is_sealed
-from agentexperience.postgres.vault import opened_text
+from agentexperience.postgres.sealing.cipher import Column, DataKey, KeyRef, is_sealed
+from agentexperience.postgres.vault import Vault, opened_text
 
 Row = TypeVar("Row", Logged, Weighed)
 _Event = TypeVar("_Event", bound=Transition)
@@ -28,13 +29,51 @@ def sealed_evidence(row: Weighed, key: DataKey | None) -> Weighed:
 
 def opened(row: Row, key: DataKey) -> Row:
     change = partial(opened_text, key)
-    return _evidence(row, change) if isinstance(row, Weighed) else _event(row, change)
+    if isinstance(row, Weighed):
+        return _evidence(row, change)
+    return _event(row, change)
 
 
 def holds_sealed(row: Logged | Weighed) -> bool:
     """Another library may seal the rows of a record that is not sealed itself."""
     reason, update = ("", row.update) if isinstance(row, Weighed) else (row.reason, row.confidence)
     return is_sealed(reason) or (update is not None and is_sealed(update.detail or ""))
+
+
+async def opened_grants(vault: Vault, grants: Sequence[Grant]) -> list[Grant]:
+    """Leave out a grant whose record's key is destroyed."""
+    refs = list(map(_sealed_by, grants))
+    keys = await vault.get(filter(None, refs))
+    return [
+        _grant(grant, keys[ref]) if ref else grant
+        for grant, ref in zip(grants, refs, strict=True)
+        if ref is None or ref in keys
+    ]
+
+
+async def opened_history(
+    vault: Vault, grant: Grant | None, events: tuple[GrantEvent, ...]
+) -> tuple[Grant | None, tuple[GrantEvent, ...]]:
+    if grant is None or (ref := _sealed_by(grant)) is None:
+        return grant, events
+    if (key := await vault.key(*ref)) is None:
+        return None, ()
+    opened = (replace(e, reason=opened_text(key, e.reason, Column.GRANT_EVENT_REASON, e.id)) for e in events)
+    return _grant(grant, key), tuple(opened)
+
+
+def _sealed_by(grant: Grant) -> KeyRef | None:
+    sealed = is_sealed(grant.reason) or is_sealed(grant.revocation_reason or "")
+    return KeyRef(grant.experience_id, grant.owner) if sealed else None
+
+
+def _grant(grant: Grant, key: DataKey) -> Grant:
+    revoked = grant.revocation_reason
+    return replace(
+        grant,
+        reason=opened_text(key, grant.reason, Column.GRANT_REASON, grant.id),
+        revocation_reason=revoked and opened_text(key, revoked, Column.REVOCATION_REASON, grant.id),
+    )
 
 
 def _event(event: _Event, change: _Change) -> _Event:

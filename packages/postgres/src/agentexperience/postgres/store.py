@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 from uuid import UUID
 
+from agentexperience.core.identity import Identity
 from agentexperience.core.ports import Access
 from agentexperience.core.record.index import (
     CandidateQuery,
@@ -20,7 +21,16 @@ from agentexperience.core.record.open_runs import KeyedRun
 from agentexperience.core.record.time import Instant
 from agentexperience.core.record.trials import Ended
 from agentexperience.core.record.values import Record, Status
-from agentexperience.postgres import borrowing, doctor, keyed_runs, migrations, records, restore, search
+from agentexperience.postgres import (
+    borrowing,
+    doctor,
+    keyed_runs,
+    migrations,
+    records,
+    restore,
+    seal_job,
+    search,
+)
 from agentexperience.postgres.database import Database
 from agentexperience.postgres.feedback import PostgresFeedback
 from agentexperience.postgres.grants import PostgresGrants
@@ -63,6 +73,13 @@ class PostgresStore:
 
     async def diagnose(self) -> doctor.Diagnosis:
         return await doctor.diagnose(self.database)
+
+    async def seal(
+        self, identity: Identity, *, subtree: bool = False, limit: int | None = None, dry_run: bool = False
+    ) -> seal_job.Sealed:
+        """Seal the scope's plain records, oldest first, and its keyed runs: all, or up to `limit` of each."""
+        access = Access(identity.authorization, identity.scope)
+        return await seal_job.seal(self.sessions, access, subtree, limit, dry_run)
 
     async def close(self) -> None:
         await self.database.close()

@@ -60,8 +60,8 @@ class Vault:
         answers = await _asked(self._store(wanted[0]).create, wanted) if wanted else []
         return {ref.id: key for ref, key in zip(wanted, answers, strict=True) if isinstance(key, DataKey)}
 
-    async def destroy(self, ids: Iterable[UUID], scope: Scope) -> None:
-        if wanted := [KeyRef(id, scope) for id in ids]:
+    async def destroy(self, refs: Iterable[KeyRef]) -> None:
+        if wanted := list(refs):
             await _asked(self._store(wanted[0]).destroy, wanted)
 
     async def opened(self, rows: Sequence[Any], owner: Callable[[Any], Scope]) -> Sequence[Any]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from agentexperience.core.identity import Scope
@@ -143,12 +144,17 @@ def _indexable(cells: dict[str, Any], key: DataKey | None) -> Indexable:
     if (sealed := cells.pop("sealed")) is None:
         return Indexable(**cells)
     if key is None:  # It stays in its page, since a short page means the end.
-        return Indexable(**cells | {"eligible": False, "task_id": ""})
+        return replace(Indexable(**cells), eligible=False, task_id="")
     task_id, text = opened_payload(key, sealed)
     payload = decode_payload(text)
     lesson = payload.reflection.lesson if payload.reflection else None
-    opened = {"task_id": task_id, "request": payload.task_summary, "lesson": lesson}
-    return Indexable(**cells | opened, stored_as=key.keyed_hash)
+    return replace(
+        Indexable(**cells),
+        task_id=task_id,
+        request=payload.task_summary,
+        lesson=lesson,
+        stored_as=key.keyed_hash,
+    )
 
 
 async def _fetch(session: Session, name: str, *arguments: object) -> list[Any]:

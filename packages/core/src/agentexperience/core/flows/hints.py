@@ -4,6 +4,7 @@ from agentexperience.core.block.eligibility import ineligibility
 from agentexperience.core.block.hint import render_hint
 from agentexperience.core.block.ranked import Ranked
 from agentexperience.core.capture.signature import signature
+from agentexperience.core.flows.attributes import Attributes
 from agentexperience.core.flows.deliver import expose
 from agentexperience.core.flows.holdout import due_arm, model_of, take_part
 from agentexperience.core.flows.journal import Journal
@@ -86,6 +87,8 @@ async def _look_up(
         key = signature(await sanitized(call, runtime.sanitizer)) or key
     had = {exposure.experience_id for exposure in journal.exposures}
     found = await _fixers(runtime, access, FAILURE + key)
+    if request.required:
+        found = [each for _, each in await Attributes(runtime, access).fill((1, each) for each in found)]
     verdicts = (
         await steering(runtime, access, model_of(journal), settings.timeouts.hint / 2) if found else None
     )

@@ -13,6 +13,7 @@ from agentexperience.core.block.ranked import Component, Ranked
 from agentexperience.core.events import Event
 from agentexperience.core.flows import borrowing
 from agentexperience.core.flows.access_log import log_access
+from agentexperience.core.flows.attributes import Attributes
 from agentexperience.core.flows.nearby import VectorSearch
 from agentexperience.core.flows.runtime import Runtime, cause, refusal
 from agentexperience.core.flows.search import TextSearch
@@ -203,7 +204,7 @@ async def _usable(
     verdicts = await steering(runtime, access, request.model, runtime.settings.timeouts.recall / 2)
     for _ in range(_REPLACEMENTS):
         selection, truncated = await _search(
-            runtime, request, search, nearby, now, lessons, lacking, unconfirmed, verdicts
+            runtime, access, request, search, nearby, now, lessons, lacking, unconfirmed, verdicts
         )
         ids = [choice.candidate.id for choice in selection.chosen]
         if lacking or unconfirmed:  # Either tends to affect many lessons, so the runners-up are read too.
@@ -233,6 +234,7 @@ async def _usable(
 
 async def _search(
     runtime: Runtime,
+    access: Access,
     request: Request,
     search: TextSearch,
     nearby: VectorSearch | None,
@@ -265,6 +267,10 @@ async def _search(
     def delivered(candidate: Candidate) -> bool:
         return held is not None and held.cover(candidate.id, candidate.updated_at, candidate.lesson)
 
+    by_attributes = (
+        request.required or preferred or settings.ranking.decay or settings.ranking.environment_fit
+    )
+    attributes = Attributes(runtime, access) if by_attributes else None
     skip: set[int] = set()
     for widening in _WIDENINGS:
         limit = max(policy.candidates, request.limit) * widening
@@ -273,6 +279,8 @@ async def _search(
         if nearby is not None:
             scored = await nearby.fuse(search, scored, limit, skip)
             unseen = max(unseen, nearby.unseen)
+        if attributes is not None:
+            scored = await attributes.fill(scored, policy.min_relevance)
         selection = select(
             scored,
             limit=request.limit,

@@ -85,6 +85,7 @@ class Candidate(msgspec.Struct, frozen=True, array_like=True):
     updated_at: int
     model_authored: bool
     metadata_json: str
+    """Empty for a sealed record, until that has been read whole."""
     verified_runs: int
     """How many of the scope's runs with these steps verified."""
     failed_runs: int
@@ -93,7 +94,7 @@ class Candidate(msgspec.Struct, frozen=True, array_like=True):
 
     @property
     def metadata(self) -> dict[str, str]:
-        return msgspec.json.decode(self.metadata_json, type=dict[str, str])
+        return msgspec.json.decode(self.metadata_json or "{}", type=dict[str, str])
 
 
 class IndexState(msgspec.Struct, frozen=True, array_like=True):
