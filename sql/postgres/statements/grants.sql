@@ -111,3 +111,6 @@ SELECT count(*) FROM agent_experience.experience_grant_access
 SELECT purged, more_remain OR purge_outcome <> 'Purged'
   FROM agent_experience.purge_grant_access(@scope_values@, $3, $4, $5)
  WHERE @declared@
+
+-- name: rows_restricted
+SELECT row_security_active($1::text)

@@ -234,7 +234,7 @@ class GrantLedger(Protocol):
     async def change(
         self, access: Access, grant_id: UUID, record_id: UUID | None, decide: DecideGrant
     ) -> GrantResult:
-        """Lock the record and the grant, ask `decide`, and write. A new grant that is taken is a `Conflict`."""
+        """Lock the record and the grant, ask `decide`, and write. A taken grant is a `Conflict`."""
 
     async def read(self, access: Access, grant_id: UUID) -> tuple[Grant | None, tuple[GrantEvent, ...]]: ...
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 from uuid import UUID
 
+from agentexperience.core.errors import UsageError
 from agentexperience.core.identity import Scope
 from agentexperience.core.ports import Access
 from agentexperience.core.record.codec import to_json
@@ -84,6 +85,8 @@ async def _restore(
         for name, rows in history.items():
             if wanted := [scope | row for row in rows if row.get("belongs_to") not in kept]:
                 table, columns = await session.connection.fetchrow(sql.table_columns, name)
+                if name == "experience_grant_access":
+                    await _require_unrestricted(session, table)
                 names = ", ".join(columns)
                 await session.connection.execute(
                     f"INSERT INTO {table} ({names}) SELECT {names}"
@@ -91,3 +94,9 @@ async def _restore(
                     to_json(wanted).decode(),
                 )
     return written
+
+
+async def _require_unrestricted(session: Session, table: str) -> None:
+    # The contract's policy takes a row only from its recipient, and only while its grant is live.
+    if await session.connection.fetchval(sql.rows_restricted, table):
+        raise UsageError("row-level security keeps this role from copying an access log: copy as the owner")

@@ -140,6 +140,8 @@ def standing(ranked: Ranked) -> str:
         parts.append(f"checked by {', '.join(checks[:_CHECKS])}{', …' if len(checks) > _CHECKS else ''}")
     if not record.trust.content:
         parts.append("not confirmed by a signature")
+    elif verified and ranked.permit is not None:  # The owner's other runs are not part of the grant.
+        parts.append("verified")
     elif verified:
         runs = "run" if ranked.total_runs == 1 else "runs"
         parts.append(f"{ranked.verified_runs} of {ranked.total_runs} {runs} with these steps verified")
