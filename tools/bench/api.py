@@ -2,6 +2,8 @@
 
 import sys
 
+from msgspec.structs import replace
+
 from agentexperience.core import CommitOutcome, Memory, ScopedMemory
 from tools.bench import corpus, loading, vectors
 from tools.bench.harness import IDENTITY, PATIENT, Bench, Filled, header, learn, recall
@@ -13,6 +15,7 @@ async def run(bench: Bench) -> None:
     for where in plain:
         async with Memory(where.url) as memory:
             await _measure(bench, where, memory.acting_as(IDENTITY), "")
+            await _govern(bench, where, memory)
     try:
         embedder = await vectors.for_corpus(max(where.size for where in plain))
     except vectors.NoModelError as error:
@@ -30,10 +33,10 @@ async def _measure(bench: Bench, where: Filled, mine: ScopedMemory, how: str) ->
     await bench.time(f"learn a five-call run{how}", where, lambda n: learn(mine, short[-1 - n % 500]))
     if not how:
         await bench.time("list 50 lessons", where, lambda _: mine.lessons(), repeat=30)
-        await _govern(bench, where, mine)
 
 
-async def _govern(bench: Bench, where: Filled, mine: ScopedMemory) -> None:
+async def _govern(bench: Bench, where: Filled, memory: Memory) -> None:
+    mine = memory.acting_as(IDENTITY)
     # Revoking runs learned here leaves the corpus whole for the rows that follow.
     for text in corpus.queries()[:40]:
         await learn(mine, text)
@@ -46,3 +49,23 @@ async def _govern(bench: Bench, where: Filled, mine: ScopedMemory) -> None:
 
     await bench.time("revoke one record", where, revoke, repeat=30)
     await bench.time("read a history", where, lambda n: mine.lifecycle.history(ids[n]), repeat=30)
+
+    async def erase(n: int) -> None:
+        result = await mine.retention.erase(ids[n])
+        if (result.records, result.scrubbed) != (1, True):
+            raise RuntimeError(f"a record was not erased: {result}")
+
+    await bench.time("erase one record", where, erase, repeat=5)
+
+    subjects = [f"customer-{n}" for n in range(10)]
+    for subject in subjects:
+        theirs = memory.acting_as(replace(IDENTITY, subject=subject))
+        for text in corpus.queries()[:10]:
+            await learn(theirs, text)
+
+    async def erase_subject(n: int) -> None:
+        result = await mine.retention.erase(subject=subjects[n])
+        if (result.records, result.scrubbed) != (10, True):
+            raise RuntimeError(f"a subject was not erased: {result}")
+
+    await bench.time("erase a subject's 10 records", where, erase_subject, repeat=5)
