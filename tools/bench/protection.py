@@ -1,13 +1,17 @@
 """What each protection adds to a recall. Every variant has a store of its own, and they take turns."""
 
+import atexit
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from datetime import UTC, datetime, timedelta
 from functools import partial
+from tempfile import TemporaryDirectory
 
 from msgspec.structs import replace
 
 from agentexperience.core import Administration, KeyRing, Memory
+from agentexperience.postgres import PostgresStore
+from agentexperience.postgres.sealing import EnvelopeKeyStore, LocalKek, SqliteKeys
 from tools import testdb
 from tools.bench import corpus
 from tools.bench.harness import IDENTITY, PATIENT, Bench, header, race, recall, row, timed
@@ -50,10 +54,21 @@ async def with_signing(url: str, texts: list[str]) -> Memory:
     return memory
 
 
+async def with_sealing(url: str, texts: list[str]) -> Memory:
+    """The keys are in a local file under a local KEK, so no KMS's round trip is counted."""
+    folder = TemporaryDirectory()
+    atexit.register(folder.cleanup)
+    keys = EnvelopeKeyStore(SqliteKeys(f"{folder.name}/keys.db"), LocalKek("bench", bytes(range(32))))
+    memory = Memory(PostgresStore(url, keys=keys), settings=PATIENT)
+    await corpus.fill(memory.acting_as(IDENTITY), texts)
+    return memory
+
+
 VARIANTS: dict[str, tuple[Callable[[str, list[str]], Awaitable[Memory]], tuple[str, ...]]] = {
     "plain": (plain, ("sqlite", "postgres")),
     "1,000 live grants": (with_grants, ("sqlite", "postgres")),
     "signing": (with_signing, ("sqlite", "postgres")),
+    "sealing": (with_sealing, ("postgres",)),
 }
 """How each variant fills an empty database, and the stores that have it."""
 

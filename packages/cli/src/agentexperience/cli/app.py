@@ -30,6 +30,7 @@ COMMANDS = {
     "reindex": ("reindex:command", "Embed the records that have no current vector."),
     "revoke": ("lifecycle:revoke", "Withdraw a lesson and its copies for good."),
     "runs": ("keyed:runs", "List the keyed runs that wait for a verdict."),
+    "seal": ("seal:command", "Seal the records that were stored without keys."),
     "settle": ("keyed:settle", "Give a keyed run its verdict."),
     "supersede": ("lifecycle:supersede", "Withdraw a lesson in favour of another."),
     "sweep": ("sweep:command", "Finalize overdue keyed runs, or erase records by age."),

@@ -105,6 +105,11 @@ class Identity(msgspec.Struct, frozen=True, kw_only=True):
         identity.check_environment()
         return identity
 
+    @property
+    def authority(self) -> Authorization:
+        """`authorization`, or its default."""
+        return self.authorization or Authorization.of(self.principal, self.scope)
+
     def check_environment(self) -> None:
         """Raise if this is a development identity outside development, where all users would share it."""
         if not self.development:

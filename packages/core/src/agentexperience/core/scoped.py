@@ -28,7 +28,7 @@ from agentexperience.core.flows.retrieve import Recalled, RecallOutcome, Request
 from agentexperience.core.flows.reuse import credit_soon
 from agentexperience.core.flows.runtime import Runtime
 from agentexperience.core.flows.signing import vetted
-from agentexperience.core.identity import Authorization, Identity, require_name
+from agentexperience.core.identity import Identity, require_name
 from agentexperience.core.ports import Access
 from agentexperience.core.record.ids import as_id, new_id
 from agentexperience.core.record.tools import ToolSpec
@@ -47,8 +47,7 @@ class ScopedMemory:
     def __init__(self, runtime: Runtime, identity: Identity) -> None:
         self.identity = identity
         self._runtime = runtime
-        authorization = identity.authorization or Authorization.of(identity.principal, identity.scope)
-        self._access = Access(authorization, identity.scope)
+        self._access = Access(identity.authority, identity.scope)
 
     @property
     def settings(self) -> Settings:

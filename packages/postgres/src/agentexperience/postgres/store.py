@@ -78,7 +78,8 @@ class PostgresStore:
         self, identity: Identity, *, subtree: bool = False, limit: int | None = None, dry_run: bool = False
     ) -> seal_job.Sealed:
         """Seal the scope's plain records, oldest first, and its keyed runs: all, or up to `limit` of each."""
-        access = Access(identity.authorization, identity.scope)
+        identity.check_environment()
+        access = Access(identity.authority, identity.scope)
         return await seal_job.seal(self.sessions, access, subtree, limit, dry_run)
 
     async def close(self) -> None:
