@@ -46,7 +46,7 @@ EMPTIED = {
     *("grants", "grant_events", "payloads", "notes", "lessons", "wordings", "copies", "postings"),
     *("vectors", "embeddings", "keyed_runs", "trial_runs", "trial_lessons", "benefit_views"),
 }
-WRITTEN_BY_OTHERS = {"failure_signatures", "runs", "backlog"}  # The guards' tests cover their erasure.
+WRITTEN_BY_OTHERS = {"failure_signatures", "runs", "backlog"}  # Filled in the test of the contract's purge.
 KEPT = {
     "records": "tombstones",
     "grant_access": "who was shown which ID",
@@ -178,6 +178,17 @@ async def test_a_planted_word_is_nowhere_and_every_table_is_accounted_for(open_m
 @pytest.mark.parametrize("url", ["postgres"], indirect=True)
 async def test_the_contracts_own_purge_reaches_our_tables(open_memory, identity, inside, database):
     _, ids = await fill(open_memory, identity, unrecorded=False)
+    scope = "tenant_id, application_id, project_id, team_id, agent_id, user_id"
+    for table, values in {
+        "agent_experience.experience_runs": (
+            f"source_run_id, {scope}, experience_id, 'Completed', now(), now(), NULL, 1, payload"
+        ),
+        "agent_experience.experience_failure_signatures": (
+            f"experience_id, {scope}, 1, 't', 'e', md5(''), concat_ws(chr(31), 't', 'e', md5('')), true"
+        ),
+        "agent_experience_python.backlog": f"ARRAY[{scope}], experience_id, false",
+    }.items():
+        await inside.rows(f"INSERT INTO {table} SELECT {values} FROM agent_experience.experience_records")
     for id in ids:
         purge = "SELECT agent_experience.purge_experience_record($1, $2, $3, $4, $5, $6, $7, NULL, now())"
         await execute(database.owner_url, purge, id, *identity.scope.fields)
@@ -353,7 +364,7 @@ async def test_a_subjects_erasure_waits_for_a_write_that_has_yet_to_commit(
         await mine.finalize(run, transaction=host)
         erasing = asyncio.create_task(mine.retention.erase(subject=WORD))
         while not erasing.done() and not await inside.rows("SELECT FROM pg_locks WHERE NOT granted"):
-            await asyncio.sleep(0.01)
+            await asyncio.wait([erasing], timeout=0.01)
     await host.close()
 
     assert (await erasing).records == 1
