@@ -252,11 +252,13 @@ async def test_a_recall_asks_for_its_keys_once_and_holds_no_connection(acting, k
     assert calls == [("get", 2)]
 
 
-async def test_a_sealed_record_is_written_in_the_hosts_transaction(acting, keys, learn, database):
+async def test_a_sealed_record_is_written_in_the_hosts_transaction(acting, keys, database):
     _, mine = acting(keys)
     connection = await asyncpg.connect(database.app_url)
-    async with connection.transaction():
-        id = await learn(mine, REQUEST, transaction=connection)
+    async with mine.run("triage", task=REQUEST) as run, connection.transaction():
+        run.record_call("refund", result="ok")
+        run.verdict(True)
+        id = (await mine.finalize(run, transaction=connection)).id
         assert await mine.get(id) is None
     await connection.close()
 
