@@ -183,7 +183,7 @@ def revoke(grant_id: UUID, reason: str, admin: str, as_json: bool) -> None:
 def list_grants(id: UUID | None, as_json: bool) -> None:
     """List the grants on the record ID, or on any, oldest first."""
     page = with_memory(lambda mine: _whole(mine.grants.list, id))
-    if _checked(page, as_json, id and no_record(id)):
+    if _checked(page, as_json, no_record(id) if id else None):
         if page.items:
             echo(_grants_table(*page.items))
         else:
