@@ -189,7 +189,7 @@ class Grants:
         limit: int,
         after: str | None,
     ) -> GrantPage[_Row]:
-        key = None if id is None else as_id(id)
+        key: UUID | None = None if id is None else as_id(id)
         start = _position(after)
         if errors := (*grants.limit_problems(limit), *(empty_ids(ExperienceId=key) if key else ())):
             return GrantPage(GrantOutcome.INVALID, errors=errors)
