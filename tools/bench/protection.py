@@ -14,7 +14,7 @@ from agentexperience.postgres import PostgresStore
 from agentexperience.postgres.sealing import EnvelopeKeyStore, LocalKek, SqliteKeys
 from tools import testdb
 from tools.bench import corpus
-from tools.bench.harness import IDENTITY, PATIENT, Bench, header, race, recall, row, timed
+from tools.bench.harness import IDENTITY, PATIENT, Bench, Contender, header, race, recall, row, timed
 
 _GRANTS = 1_000
 
@@ -33,7 +33,7 @@ async def with_grants(url: str, texts: list[str]) -> Memory:
     await corpus.fill(owner, texts[:lent])
     admin, page = Administration("bench", datetime.now(UTC)), None
     while page is None or page.next:
-        page = await owner.lessons(limit=100, after=page and page.next)
+        page = await owner.lessons(limit=100, after=page.next if page else None)
         for lesson in page.items:
             issued = await owner.grants.issue(
                 lesson.id,
@@ -78,7 +78,7 @@ async def run(bench: Bench) -> None:
     for store in bench.stores:
         for size in bench.sizes or (10_000,):
             async with AsyncExitStack() as stack:
-                contenders = {}
+                contenders: dict[str, Contender] = {}
                 for name, (fill, stores) in VARIANTS.items():
                     if store in stores:
                         database = None

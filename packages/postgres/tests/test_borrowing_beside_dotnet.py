@@ -1,11 +1,14 @@
 """Grants that another library writes, with our schema and without it."""
 
+import random
 from uuid import uuid4
 
 import pytest
 from msgspec.structs import replace
 
 from agentexperience.core import Identity, Memory, Scope, Settings, Timeouts
+from agentexperience.postgres import PostgresStore
+from agentexperience.postgres.sealing import EnvelopeKeyStore, LocalKek, SqliteKeys
 from tools.testdb import execute
 
 OWNER = Identity(principal="owner", scope=Scope("acme", "support", "refunds", team="a"))
@@ -101,6 +104,7 @@ async def test_grants_that_become_unreadable_leave_the_exact_scope_and_one_repor
     memory.store.sessions.forget()
 
     assert [await named(memory), await named(memory)] == [[own], [own]]
+    assert await memory.acting_as(READER).get(id) is None
     assert [each.outcome for each in events if each.failed] == ["ExactScopeOnly"]
 
 
@@ -113,3 +117,54 @@ async def test_a_grants_table_that_goes_missing_fails_no_read(shared, memory):
 
     assert await memory.acting_as(READER).get(id) is None
     assert await named(memory) == [own]
+
+
+class Embedder:
+    """Requests about money are alike. Each other one has a direction of its own."""
+
+    model_id, dimension = "topics", 8
+
+    async def embed(self, texts):
+        chances = (random.Random("money" if "refund" in text or "repay" in text else text) for text in texts)
+        return [[chance.gauss() for _ in range(8)] for chance in chances]
+
+
+@pytest.mark.pgvector
+async def test_a_borrowed_record_is_found_by_its_vector_under_any_schema(shared):
+    async with Memory(shared.app_url, settings=PATIENT, embedder=Embedder()) as memory:
+        await learned(memory)
+        id = await lent(memory, shared)
+        await memory.acting_as(OWNER).index.rebuild()
+
+        found = await memory.acting_as(READER).recall("repay them")
+
+    assert ([each.id for each in (*found.lessons, *found.omitted)], found.fallback) == ([id], None)
+
+
+@pytest.mark.pgvector
+async def test_a_walk_of_the_hnsw_index_finds_a_borrowed_record(database):
+    async with Memory(database.app_url, settings=PATIENT, embedder=Embedder()) as memory:
+        reader = memory.acting_as(READER)
+        runs = [reader.run("triage", task=f"chore {number}", recall=False) for number in range(1100)]
+        for run in runs:
+            run.verdict(True)
+        await reader.finalize_all(runs)
+        await learned(memory)
+        id = await lent(memory, database)
+        for who in (OWNER, READER):
+            await memory.acting_as(who).index.rebuild()
+        async with Memory(database.owner_url) as owner:
+            await owner.migrate(vectors=True, dimension=8)
+
+        assert (await reader.recall("repay them")).lessons[0].id == id
+
+
+async def test_a_sealed_record_opens_for_its_borrower(database, tmp_path):
+    keys = EnvelopeKeyStore(SqliteKeys(tmp_path / "keys.db"), LocalKek("first", bytes(32)))
+    store = PostgresStore(database.app_url, keys=keys)
+    async with keys, Memory(store, settings=PATIENT) as memory:
+        id = await lent(memory, database)
+
+        assert await named(memory) == [id]
+        assert (await memory.acting_as(READER).get(id)).payload.task_summary == REQUEST
+    await store.close()

@@ -8,7 +8,8 @@ ARRAY[r.tenant_id, r.application_id, r.project_id, r.team_id, r.agent_id, r.user
 agent_experience.experience_grants g
  WHERE g.recipient_tenant_id = ($1::text[])[1] AND g.recipient_application_id = ($1::text[])[2]
    AND g.recipient_project_id = ($1::text[])[3]
-   AND ARRAY[g.recipient_team_id, g.recipient_agent_id, g.recipient_user_id] = ($1::text[])[4:6]
+   AND ARRAY[g.recipient_team_id, g.recipient_agent_id, g.recipient_user_id]
+       = ARRAY[($1::text[])[4], ($1::text[])[5], ($1::text[])[6]]
    AND g.revoked_at IS NULL AND g.expires_at > clock_timestamp()
 
 -- name: granted_record!
@@ -30,13 +31,13 @@ SELECT * FROM (
     OFFSET 0) r
  WHERE @same_scope@ OR permit IS NOT NULL
 
--- name: borrows_reach
+-- name: borrows_reach!
 @own_reach@
 
 -- name: borrows_reach_absent
 SELECT r.*, @own_note@::text AS note, NULL::text[] AS permit
   FROM agent_experience.experience_records r
- WHERE experience_id = ANY ($3::uuid[]) AND @same_scope@
+ WHERE experience_id = ANY ($3::uuid[]) AND @in_scope@
 
 -- name: reach_records
 SELECT @record_columns@, note, @owner_scope@, permit FROM (@borrows_reach@) r WHERE @declared@ AND @readable@

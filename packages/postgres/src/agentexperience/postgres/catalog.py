@@ -46,7 +46,7 @@ class Catalog(msgspec.Struct, frozen=True, cache_hash=True):
 
 async def read_catalog(connection: Connection, *, borrows: bool = True) -> Catalog:
     """Raise if the database cannot be used as it stands."""
-    present, usable, *features = await connection.fetchrow(sql.catalog)
+    present, usable, search, nearest, vector_schema = await connection.fetchrow(sql.catalog)
     if _RECORDS not in present:
         raise StoreError(
             "the PostgreSQL database has no AgentExperience schema: run `agentexperience migrate`"
@@ -58,7 +58,8 @@ async def read_catalog(connection: Connection, *, borrows: bool = True) -> Catal
     if _JOURNAL in usable:
         applied = {name for (name,) in await connection.fetch(sql.applied_scripts)}
         check_versions(applied)
-    return Catalog(frozenset(usable), *features, borrows=borrows and _GRANTS in usable)
+    search = search and _GRANTS in present  # The contract's function names that table.
+    return Catalog(frozenset(usable), search, nearest, vector_schema, borrows and _GRANTS in usable)
 
 
 def check_versions(applied: set[str]) -> None:

@@ -104,6 +104,7 @@ class Sessions:
                 await self._run(access, _nothing, repeatable=False)  # Reads the catalog again.
                 if self.exact_scope_only:
                     return await self._run(access, work, repeatable=True)
+                self.forget()
             raise
 
 
