@@ -209,3 +209,25 @@ class Embedder:
 
     async def embed(self, texts):
         return [self.table.get(text, [0, 1.0, 0, 0]) for text in texts]
+
+
+async def test_scopes_that_lend_to_each_other_can_withdraw_at_the_same_time(memory, learn):
+    withdrawals = []
+    for number in range(12):
+        who, to = (OWNER, READER) if number % 2 else (READER, OWNER)
+        mine = memory.acting_as(who)
+        id = await learn(mine, REQUEST, tool=f"refund_{number}")
+        await mine.grants.issue(id, to=to.scope, reason="why", expires=timedelta(days=1), admin=admin())
+        withdrawals.append(mine.retention.erase(id) if number % 3 else mine.lifecycle.revoke(id, reason="no"))
+
+    results = await asyncio.gather(*withdrawals)
+
+    assert {each.outcome for each in results} == {"Deleted", "Committed"}
+    assert await named(memory) == await named(memory, OWNER) == []
+
+
+async def test_a_description_leaves_out_what_is_borrowed(memory, lesson):
+    await lend(memory, lesson)
+
+    assert await memory.acting_as(OWNER).describe(lesson) is not None
+    assert await memory.acting_as(READER).describe(lesson) is None
