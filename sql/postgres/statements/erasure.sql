@@ -19,7 +19,7 @@ SELECT ARRAY[@scope_columns@] AS scope, experience_id FROM agent_experience.expe
    AND (agent_id IS NOT DISTINCT FROM $1[5] OR $3 AND $1[5] IS NULL)
    AND (user_id IS NOT DISTINCT FROM $1[6] OR $3 AND $1[6] IS NULL)
 
--- name: records_due
+-- name: records_due!
 (@records_older@ ORDER BY created_at, experience_id LIMIT $6) UNION ALL (@own_records_of_subject@ LIMIT $6)
 
 -- name: count_records_due

@@ -27,7 +27,7 @@ WITH given AS MATERIALIZED (
 ), events AS (@insert_events@) @own_insert_notes@
 SELECT id FROM written
 
--- name: own_given_subject_kept
+-- name: own_given_subject_kept!
 (given.subject IS NULL OR agent_experience_python.subject_kept($1, given.subject, given.began))
 
 -- name: own_given_subject_kept_absent!

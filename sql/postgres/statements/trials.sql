@@ -1,4 +1,4 @@
--- name: own_trial_subject_kept
+-- name: own_trial_subject_kept!
 ($5::text IS NULL OR agent_experience_python.subject_kept($1, $5, $6))
 
 -- name: own_trial_subject_kept_absent!
