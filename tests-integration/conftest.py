@@ -1,6 +1,7 @@
 """A memory on each store, and shorthand for teaching it."""
 
 import asyncio
+import base64
 import os
 from functools import partialmethod
 
@@ -41,6 +42,13 @@ def keys(tmp_path):
     yield store
     with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
         runner.run(store.close())
+
+
+@pytest.fixture
+def keys_in_environment(keys, tmp_path, monkeypatch):
+    """Give another process the same keys."""
+    monkeypatch.setenv("AGENTEXPERIENCE_KEYS", str(tmp_path / "keys.db"))
+    monkeypatch.setenv("AGENTEXPERIENCE_KEK", f"test:{base64.b64encode(bytes(range(32))).decode()}")
 
 
 @pytest.fixture

@@ -293,13 +293,17 @@ async def test_a_raising_event_handler_changes_nothing(open_memory, identity, le
     ]
 
 
-async def test_a_script_that_exits_without_closing_loses_nothing(url, mine, learn):
+async def test_a_script_that_exits_without_closing_loses_nothing(url, mine, learn, request):
     await learn(mine, REQUEST)
+    if "keys" in request.fixturenames:
+        request.getfixturevalue("keys_in_environment")
     script = f"""
 import asyncio
+from agentexperience.cli.keys import with_keys
 from agentexperience.core import Identity, Memory, Scope
 async def main():
-    mine = Memory({url!r}).acting_as(Identity(principal="svc", scope=Scope("acme", "support", "refunds")))
+    memory = Memory(with_keys({url!r}))
+    mine = memory.acting_as(Identity(principal="svc", scope=Scope("acme", "support", "refunds")))
     async with mine.run("triage", task={REQUEST!r}) as run:
         run.verdict(True)
 asyncio.run(main())

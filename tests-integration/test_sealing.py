@@ -1,7 +1,6 @@
 """Sealed records on PostgreSQL: what a dump holds, and what a destroyed or missing key means."""
 
 import asyncio
-import base64
 import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
@@ -316,11 +315,9 @@ async def test_a_record_that_another_library_sealed_is_found_and_listed(acting, 
     assert [each.id for each in (await mine.lessons(task_id="triage", limit=1)).items] == [id]
 
 
-async def test_the_command_counts_and_asks_before_it_seals(acting, keys, database, tmp_path, monkeypatch):
+async def test_the_command_counts_and_asks_before_it_seals(acting, keys, database, keys_in_environment):
     id = await plant(acting(None)[1])
     await keys.check()
-    monkeypatch.setenv("AGENTEXPERIENCE_KEYS", str(tmp_path / "keys.db"))
-    monkeypatch.setenv("AGENTEXPERIENCE_KEK", f"test:{base64.b64encode(bytes(range(32))).decode()}")
 
     def seal(*options):
         command = [sys.executable, "-m", "agentexperience.cli", "seal", "--db", database.app_url, *options]

@@ -10,12 +10,14 @@ import asyncpg
 import pytest
 from msgspec.structs import replace
 
-from agentexperience.core import Administration, KeyRing, Memory, Settings
+from agentexperience.core import Administration, KeyRing, Memory, Scope, Settings
 from agentexperience.core.block.eligibility import EligibilityPolicy
 from agentexperience.core.block.entries import AUTHORED, END_AUTHORED
 from agentexperience.core.copier import copy_records
 from agentexperience.core.record.codec import to_json
 from agentexperience.core.record.trust import Trust
+from agentexperience.postgres.sealing.cipher import Column, KeyRef
+from agentexperience.postgres.vault import NOTE
 
 OLD, NEW = bytes(range(32)), bytes(range(1, 33))
 RING = KeyRing({"old": OLD})
@@ -60,10 +62,21 @@ def edit(url, request):
             "note": ("agent_experience_python.notes", "text"),
         }[column]
         connection = await asyncpg.connect(owner, server_settings={"session_replication_role": "replica"})
+        change = f"UPDATE {table} SET {column} = replace({column}::text, $1, $2)::{kind}"
         try:
-            await connection.execute(
-                f"UPDATE {table} SET {column} = replace({column}::text, $1, $2)::{kind}", old, new
-            )
+            await connection.execute(change, old, new)
+            # Someone who also holds a record's key can edit what is under its seal.
+            label = {"payload": Column.PAYLOAD, "note": NOTE}[column]
+            for id, sealed, *scope in await connection.fetch(
+                f"SELECT experience_id, substring({column}::text from 'aexp-sealed:[^\"]*') AS sealed,"
+                " tenant_id, application_id, project_id, team_id, agent_id, user_id"
+                " FROM agent_experience.experience_records JOIN agent_experience_python.notes"
+                " USING (experience_id) WHERE payload_version = 2"
+            ):
+                [key] = await request.getfixturevalue("keys").get([KeyRef(id, Scope(*scope))])
+                await connection.execute(
+                    change, sealed, key.seal(key.open(sealed, label).replace(old, new), label)
+                )
         finally:
             await connection.close()
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TypeVar
+from typing import TypeVar, cast
 from uuid import UUID
 
 from msgspec.structs import replace
@@ -14,7 +14,7 @@ from agentexperience.core.record.weighing import Weighed
 from agentexperience.postgres.sealing.cipher import Column, DataKey, KeyRef, is_sealed
 from agentexperience.postgres.vault import Vault, opened_text
 
-Row = TypeVar("Row", Logged, Weighed)
+Row = TypeVar("Row", bound=Logged | Weighed)
 _Event = TypeVar("_Event", bound=Transition)
 _Change = Callable[[str, str, UUID], str]
 
@@ -29,9 +29,8 @@ def sealed_evidence(row: Weighed, key: DataKey | None) -> Weighed:
 
 def opened(row: Row, key: DataKey) -> Row:
     change = partial(opened_text, key)
-    if isinstance(row, Weighed):
-        return _evidence(row, change)
-    return _event(row, change)
+    held: Logged | Weighed = row
+    return cast(Row, _evidence(held, change) if isinstance(held, Weighed) else _event(held, change))
 
 
 def holds_sealed(row: Logged | Weighed) -> bool:
