@@ -10,6 +10,7 @@ import pytest
 
 from agentexperience.core import Identity, Memory, Scope, StoreError, UsageError, copy_records
 from agentexperience.postgres import PostgresStore
+from agentexperience.postgres.sealing import EnvelopeKeyStore, LocalKek, SqliteKeys
 from agentexperience.postgres.statements import scripts
 
 IDENTITY = Identity(principal="svc", scope=Scope("acme", "support", "refunds"))
@@ -252,7 +253,7 @@ async def test_a_very_long_scope_field_does_not_fail_another_librarys_write(dotn
         assert await owner.fetchval("SELECT array_agg(wordings) FROM agent_experience_python.scopes") == [1]
 
 
-async def test_sealing_leaves_nothing_readable_in_our_tables(database, mine):
+async def test_sealing_leaves_only_the_contracts_lexemes_in_our_tables(database, mine):
     id = (await fixed(mine).finish()).id
     async with connected(database.owner_url) as owner:
         seal = "SELECT agent_experience.seal_experience_record($1, $2, $3, $4, $5, $6, $7, 1, $8)"
@@ -262,7 +263,31 @@ async def test_sealing_leaves_nothing_readable_in_our_tables(database, mine):
         )
         for table in ("notes", "wordings", "postings"):
             kept = str(await owner.fetch(f"SELECT t::text FROM agent_experience_python.{table} t"))
-            assert "unlock" not in kept and "stuck" not in kept
+            assert "unlock" not in kept and "~" not in kept
+        lexemes = await owner.fetchval(
+            "SELECT tsvector_to_array(search_vector_sealed) FROM agent_experience.experience_records"
+        )
+        posted = await owner.fetchval(
+            "SELECT array_agg(term) FROM agent_experience_python.postings WHERE term !~ '^[#!]'"
+        )
+        assert "stuck" in posted and set(posted) <= set(lexemes)
+
+
+async def test_sealed_records_work_without_our_schema(dotnet, tmp_path):
+    async with (
+        EnvelopeKeyStore(SqliteKeys(tmp_path / "keys.db"), LocalKek("test", bytes(32))) as keys,
+        Memory(PostgresStore(dotnet.owner_url, keys=keys)) as memory,
+    ):
+        mine = memory.acting_as(IDENTITY)
+        ids = [(await fixed(mine).finish()).id for _ in range(2)]
+
+        assert (await mine.recall(REQUEST)).lessons[0].id in ids
+        assert (await mine.recall("sealed")).lessons == ()
+        assert len((await mine.lessons(task_id=(await mine.get(ids[0])).task_id)).items) == 2
+        assert not (await mine.lessons(task_id="(sealed)")).items
+        await mine.lifecycle.revoke(ids[0], reason="wrong")
+        assert (await mine.get(ids[1])).status == "Revoked"
+        assert (await mine.retention.erase(ids[0])).records == 1
 
 
 async def test_transactions_that_take_two_scopes_in_opposite_orders_both_commit(database):
