@@ -1,6 +1,7 @@
 """Logging the records that grants delivered."""
 
 import asyncio
+import time
 from collections.abc import Iterable
 
 from agentexperience.core.callbacks import call
@@ -15,11 +16,16 @@ from agentexperience.core.text import is_blank, storable
 
 
 async def log_access(
-    runtime: Runtime, access: Access, delivered: Iterable[Noted], correlation_id: str | None = None
+    runtime: Runtime,
+    access: Access,
+    delivered: Iterable[Noted],
+    correlation_id: str | None = None,
+    deadline: float | None = None,
 ) -> bool:
     """Log the borrowed records of one read, and say whether they may be handed on.
 
     Call it after the read and before its result is used. A read that borrowed nothing costs nothing.
+    `deadline` is when the read will be given up, by `time.monotonic`.
     """
     settings = runtime.settings
     if settings.grants.access_log == "off":
@@ -47,8 +53,9 @@ async def log_access(
     try:
         if access.actor is None:
             raise UsageError("the access log needs a principal that is not blank")
-        # A log that hangs must leave a recall the time to answer.
-        await runtime.tasks.within(settings.timeouts.recall / 2, runtime.store.grants.log(access, rows))
+        # A log that hangs must leave the read the time to answer.
+        left = settings.timeouts.recall if deadline is None else deadline - time.monotonic()
+        await runtime.tasks.within(left / 2, runtime.store.grants.log(access, rows))
     except asyncio.CancelledError as error:
         _lost(runtime, rows, error)
         raise

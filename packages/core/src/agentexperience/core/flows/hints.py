@@ -1,5 +1,7 @@
 """Help at the moment of failure: an earlier run's fix for the same error."""
 
+import time
+
 from agentexperience.core.block.eligibility import ineligibility
 from agentexperience.core.block.hint import render_hint
 from agentexperience.core.block.ranked import Ranked
@@ -41,7 +43,7 @@ async def hint(runtime: Runtime, access: Access, journal: Journal, request: Requ
             raise PermissionError
         if journal.key is not None and not journal.joined:  # Its arm is not known.
             return ""
-        work = _hint(runtime, access, journal, request)
+        work = _hint(runtime, access, journal, request, time.monotonic() + runtime.settings.timeouts.hint)
         found = await runtime.tasks.within(runtime.settings.timeouts.hint, work)
     except Exception as error:
         outcome = "TimedOut" if isinstance(error, TimeoutError) else "Failed"
@@ -62,7 +64,7 @@ async def hint(runtime: Runtime, access: Access, journal: Journal, request: Requ
 
 
 async def _hint(
-    runtime: Runtime, access: Access, journal: Journal, request: Request
+    runtime: Runtime, access: Access, journal: Journal, request: Request, deadline: float
 ) -> tuple[str, Ranked, str] | None:
     for call in unfixed(journal.recorder.ended(runtime.now())):
         key = signature(call)
@@ -71,7 +73,7 @@ async def _hint(
         journal.hinted.append(key)
         if len(given(journal)) >= runtime.settings.hints.per_run:
             journal.report(runtime, "recall", "Bounded")
-        elif found := await _look_up(runtime, access, journal, request, call, key):
+        elif found := await _look_up(runtime, access, journal, request, call, key, deadline):
             journal.recorder.failed = True  # Parallel calls may have left other failures for the next look.
             return key, *found
         else:
@@ -80,7 +82,13 @@ async def _hint(
 
 
 async def _look_up(
-    runtime: Runtime, access: Access, journal: Journal, request: Request, call: Call, key: str
+    runtime: Runtime,
+    access: Access,
+    journal: Journal,
+    request: Request,
+    call: Call,
+    key: str,
+    deadline: float,
 ) -> tuple[Ranked, str] | None:
     settings, now = runtime.settings, runtime.now()
     if runtime.sanitizer is not None:  # Stored failures were signed after it had seen them.
@@ -105,7 +113,8 @@ async def _look_up(
     if verdicts:  # All of these fixed the very same failure, so none is a weaker match.
         choices.sort(key=lambda each: not verdicts.helps(each.candidate))
     for at in range(0, len(choices), _READ_WHOLE):
-        for ranked in await recheck(runtime, access, request, choices[at : at + _READ_WHOLE], [], now):
+        batch = choices[at : at + _READ_WHOLE]
+        for ranked in await recheck(runtime, access, request, batch, [], now, deadline):
             if text := render_hint(ranked, key, settings.block, settings.hints.max_bytes):
                 return ranked, text
     return None

@@ -1,5 +1,6 @@
 """From a request to a finished block: search, select, re-check, ask the host, render."""
 
+import time
 from collections.abc import Container, Mapping
 from enum import StrEnum
 from uuid import UUID
@@ -125,7 +126,7 @@ async def retrieve(
         outcome, reason = RecallOutcome.TIMED_OUT, "too many earlier searches have still not ended"
     else:
         try:
-            work = _retrieve(runtime, access, request, embedded)
+            work = _retrieve(runtime, access, request, embedded, time.monotonic() + seconds - spent)
             # Written out here: a search that was abandoned must not stage anything on a thread.
             return _written(runtime, request, *await runtime.tasks.within(seconds - spent, work, "search"))
         except TimeoutError:
@@ -136,7 +137,7 @@ async def retrieve(
 
 
 async def _retrieve(
-    runtime: Runtime, access: Access, request: Request, embedded: dict[str, Vector] | None
+    runtime: Runtime, access: Access, request: Request, embedded: dict[str, Vector] | None, deadline: float
 ) -> tuple[Recalled, list[Ranked]]:
     now = runtime.now()
     search, nearby = TextSearch(runtime, access, request.text), None
@@ -155,7 +156,7 @@ async def _retrieve(
         )
     borrowing.report_lost_grants(runtime)
     omitted = selection.omitted
-    ranked = await _permitted(runtime, access, request, selection.chosen, current, omitted, now)
+    ranked = await _permitted(runtime, access, request, selection.chosen, current, omitted, now, deadline)
     matched = {choice.candidate.id: choice.candidate for choice in selection.chosen}
     found = Recalled(
         outcome=RecallOutcome.COMPLETED,
@@ -201,10 +202,11 @@ async def _usable(
     lessons: dict[UUID, int] = {}
     lacking: dict[int, str] = {}
     unconfirmed: set[UUID] = set()
+    unnamed: set[UUID] = set()
     verdicts = await steering(runtime, access, request.model, runtime.settings.timeouts.recall / 2)
     for _ in range(_REPLACEMENTS):
         selection, truncated = await _search(
-            runtime, access, request, search, nearby, now, lessons, lacking, unconfirmed, verdicts
+            runtime, access, request, search, nearby, now, lessons, lacking, unconfirmed, unnamed, verdicts
         )
         ids = [choice.candidate.id for choice in selection.chosen]
         if lacking or unconfirmed:  # Either tends to affect many lessons, so the runners-up are read too.
@@ -228,6 +230,7 @@ async def _usable(
         if each.reason == "ToolUnavailable"
         else each
         for each in selection.omitted
+        if not unnamed or each.id not in unnamed
     )
     return selection, truncated, current
 
@@ -242,9 +245,13 @@ async def _search(
     lessons: dict[UUID, int],
     lacking: Container[int],
     unconfirmed: Container[UUID],
+    unnamed: set[UUID],
     verdicts: Steering | None,
 ) -> tuple[Selection, bool]:
-    """Select from ever wider searches. Each strong candidate's lesson is left in `lessons`."""
+    """Select from ever wider searches. Each strong candidate's lesson is left in `lessons`.
+
+    Only what is chosen gets an access-log row, so where one is required, borrowed IDs are left in `unnamed`.
+    """
     settings = runtime.settings
     policy, eligibility = settings.selection, settings.eligibility
     preferred = {key: value for key, value in request.preferred.items() if key != MODEL_KEY}
@@ -281,6 +288,8 @@ async def _search(
             unseen = max(unseen, nearby.unseen)
         if attributes is not None:
             scored = await attributes.fill(scored, policy.min_relevance)
+        if settings.grants.access_log == "required":
+            unnamed.update(candidate.id for _, candidate in scored if candidate.borrowed)
         selection = select(
             scored,
             limit=request.limit,
@@ -309,6 +318,7 @@ async def recheck(
     chosen: list[Choice],
     omitted: list[Omission],
     now: Instant,
+    deadline: float,
 ) -> list[Ranked]:
     """Read the winners whole, and keep those that are eligible, permitted and new to the thread."""
     if not chosen:
@@ -317,7 +327,7 @@ async def recheck(
     current = await borrowing.read(runtime, access, ids, borrowed=borrowed)
     current = vetted_by_id(runtime, current)
     ranked = []
-    for each in await _permitted(runtime, access, request, chosen, current, omitted, now):
+    for each in await _permitted(runtime, access, request, chosen, current, omitted, now, deadline):
         if request.thread is not None and (why := request.thread.refusal(each)):
             omitted.append(Omission(each.record.id, why))
         else:
@@ -333,10 +343,11 @@ async def _permitted(
     current: Mapping[UUID, Noted],
     omitted: list[Omission],
     now: Instant,
+    deadline: float,
 ) -> list[Ranked]:
     ranked = []
     lent = [noted for each in chosen if (noted := current.get(each.candidate.id)) and noted.permit]
-    logged = not lent or await log_access(runtime, access, lent, request.correlation_id)
+    logged = not lent or await log_access(runtime, access, lent, request.correlation_id, deadline)
     for choice in chosen:
         candidate = choice.candidate
         noted = current.get(candidate.id)
