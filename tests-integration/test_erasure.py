@@ -20,7 +20,9 @@ from agentexperience.core import (
     ErasureError,
     Measure,
     Memory,
+    Settings,
     StoreError,
+    Timeouts,
     UsageError,
 )
 from agentexperience.core.copier import copy_records
@@ -404,7 +406,7 @@ async def test_a_role_without_the_privilege_is_told_the_fix(database, identity, 
         assert (await mine.settle("ticket", passed=True)).id == id
 
 
-async def test_a_copy_passes_over_tombstones_and_keeps_subjects_erasable(tmp_path, database, identity, learn):
+async def test_a_copy_keeps_subjects_erasable(tmp_path, database, identity, learn):
     async with Memory(str(tmp_path / "a.db")) as source, Memory(database.app_url) as target:
         late = acting(target, identity, "bob").run("triage", task=REQUEST)
         for subject in (WORD, "bob"):
@@ -415,6 +417,166 @@ async def test_a_copy_passes_over_tombstones_and_keeps_subjects_erasable(tmp_pat
         late.verdict(True)
         assert (await late.finish()).id is None
         assert (await target.acting_as(identity).retention.erase(subject=WORD)).records == 1
+
+
+@pytest.mark.parametrize("url", ["postgres", "sealed"], indirect=True)
+async def test_a_run_that_was_erased_before_a_copy_stays_erased(tmp_path, memory, identity, learn, inside):
+    run_id = uuid4()
+    async with Memory(str(tmp_path / "a.db")) as source:
+        old, new = source.acting_as(identity), memory.acting_as(identity)
+        id, other = await learn(old, REQUEST, run_id=run_id), await learn(old, "a parcel is late")
+        await old.retention.erase(id)
+        reports = [await copy_records(source, memory) for _ in range(2)]
+        await old.retention.erase(other)
+        reports.append(await copy_records(source, memory))
+
+    counts = [(each.copied, each.already_there, each.differing) for each in reports]
+    assert counts == [(1, 0, 0), (0, 1, 0), (0, 0, 1)]
+    assert (await work(new, run_id=run_id)).finalization.outcome == "Failed"
+    assert await new.retention.erase(id) == Erasure("Deleted", 0, revision=2)
+    assert [each.id for each in (await new.lessons()).items] == [other]
+    assert not inside.holds(WORD)
+
+
+async def test_rating_anothers_lesson_keeps_no_word_of_the_subject(open_memory, identity, learn, inside):
+    memory = open_memory()
+    bob, theirs = acting(memory, identity, "bob"), acting(memory, identity)
+    id = await learn(bob, "the refund is stuck on a database lock", fix=True)
+    run = await work(theirs)
+    assert (await theirs.feedback.rate(run.id, helpful=True)).counted == 1
+    await memory.close()
+    before = await bob.get(id), await bob.lifecycle.history(id)
+
+    assert (await bob.retention.erase(subject=WORD)).records == 1
+
+    assert not inside.holds(WORD)
+    assert (await bob.get(id), await bob.lifecycle.history(id)) == before
+
+
+async def test_submitted_text_stays_until_the_lesson_that_it_names_is_erased(memory, identity, learn, inside):
+    bob, theirs = acting(memory, identity, "bob"), acting(memory, identity)
+    id = await learn(bob, "the refund is stuck on a database lock")
+    await submit(theirs, (await work(theirs)).id, id)
+
+    await bob.retention.erase(subject=WORD)
+    assert inside.holds(WORD)
+    await bob.retention.erase(id)
+    assert not inside.holds(WORD)
+
+
+@pytest.mark.parametrize("key", [None, "ticket"])
+@pytest.mark.parametrize("clock", [None, ScriptedClock()], ids=["real", "frozen"])
+async def test_each_erasure_divides_earlier_runs_from_later_ones(open_memory, identity, key, clock):
+    mine = acting(open_memory(clock=clock), identity)
+    for records in (0, 1, 1):
+        earlier = mine.run("triage", task=REQUEST)
+        earlier.verdict(True)
+        assert (await mine.retention.erase(subject=WORD)).records == records
+        assert (await earlier.finish()).id is None
+        assert (await work(mine, key=key)).stored
+
+
+@pytest.mark.parametrize("when", [1, 3])
+async def test_a_repeat_finishes_a_cancelled_erasure(memory, identity, inside, events, monkeypatch, when):
+    mine, erase, begun = acting(memory, identity), memory.store.retention.erase, []
+    for _ in range(3):
+        await work(mine, recall=False)
+
+    async def interrupted(*arguments):
+        begun.append(arguments)
+        if len(begun) == when:
+            asyncio.get_running_loop().call_soon(erasing.cancel)
+        return await erase(*arguments)
+
+    monkeypatch.setattr(memory.store.retention, "erase", interrupted)
+    erasing = asyncio.create_task(mine.retention.erase(subject=WORD))
+    with pytest.raises(asyncio.CancelledError):
+        await erasing
+    assert (events[-1].operation, events[-1].outcome) == ("delete", "Faulted")
+
+    assert (await mine.retention.erase(subject=WORD)).scrubbed
+    assert (await inside.left(), inside.holds(WORD)) == ({}, False)
+
+
+async def test_no_warm_cache_of_an_owner_or_a_borrower_finds_an_erased_record(open_memory, identity, learn):
+    memories = [open_memory(embedder=ScriptedEmbedder({"refund": ["money back"]})) for _ in range(2)]
+    mine = acting(memories[0], identity)
+    id = await learn(mine, "refund")
+    await mine.index.rebuild()
+    admin, team = Administration("root", datetime.now(UTC)), replace(identity.scope, team="night")
+    await mine.grants.issue(id, to=team, reason="why", expires=DAY, admin=admin)
+    readers = [acting(each, identity, team=team) for each in memories for team in (None, "night")]
+
+    async def found():
+        recalls = [await each.recall(text) for each in readers for text in ("refund", "money back")]
+        assert {(each.outcome, each.fallback) for each in recalls} == {("Completed", None)}
+        return [[each.id for each in (*recall.lessons, *recall.omitted)] for recall in recalls]
+
+    assert await found() == [[id]] * 8
+    await mine.retention.erase(subject=WORD)
+    assert await found() == [[]] * 8
+    later = await learn(mine, "a parcel is late")  # It may take the erased record's place in the index.
+    await mine.index.rebuild()
+    assert {each for ids in await found() for each in ids} <= {later}
+    assert [each.id for each in (await readers[2].recall("a parcel is late")).lessons] == [later]
+
+
+@pytest.mark.parametrize("url", ["sqlite"], indirect=True)
+@pytest.mark.parametrize("keyed", [False, True])
+async def test_no_run_is_lost_to_a_rewrite_that_outlasts_its_timeout(
+    url, open_memory, identity, learn, keyed
+):
+    hasty = open_memory(Settings(timeouts=Timeouts(recall=20, join=20, finalize=0.3, reflect=0.1)))
+    mine = open_memory().acting_as(identity)
+    id = await learn(mine, REQUEST)
+    bob = acting(hasty, identity, "bob")
+    runs = [bob.run("triage", task=REQUEST, key=f"t{n}" if keyed else None) for n in range(4)]
+    for run in runs:
+        await run.join()
+        run.verdict(True)
+    with closing(sqlite3.connect(url, isolation_level=None)) as slow:
+        slow.execute("BEGIN IMMEDIATE")  # The lock that a long rewrite holds.
+        erasing = asyncio.create_task(mine.retention.erase(id))
+        await asyncio.gather(*(run.finish() for run in runs))
+    await erasing
+    await hasty.close()
+
+    assert [run.finalization.outcome for run in runs] == ["OutcomeUnknown"] * 4
+    if keyed:  # The turn is kept, but its verdict takes a second write.
+        patient = acting(open_memory(), identity, "bob")
+        settled = [await patient.settle(f"t{n}", passed=True) for n in range(4)]
+        assert [(await mine.get(each.id)).payload.task_summary for each in settled] == [REQUEST] * 4
+    assert len((await mine.lessons()).items) == 4
+
+
+@pytest.mark.parametrize("url", ["sqlite"], indirect=True)
+async def test_a_keyed_run_that_a_rewrite_kept_from_opening_is_stored_by_a_repeat(url, open_memory, identity):
+    hasty = open_memory(Settings(timeouts=Timeouts(recall=20, join=0.1, finalize=1, reflect=0.5)))
+    mine = hasty.acting_as(identity)
+    await mine.recall(REQUEST)
+    with closing(sqlite3.connect(url, isolation_level=None)) as slow:
+        slow.execute("BEGIN IMMEDIATE")
+        run = await work(mine, key="ticket")
+
+    assert run.finalization.outcome == "OutcomeUnknown"
+    assert (await run.finish()).outcome == "Validated"
+    assert not await mine.open_runs()
+
+
+async def test_without_our_schema_records_go_by_id_or_age_and_a_subject_is_refused(database, identity, learn):
+    await execute(database.superuser_url, "DROP SCHEMA agent_experience_python CASCADE")
+    async with Memory(database.app_url) as memory:
+        mine = acting(memory, identity)
+        ids = [await learn(mine, REQUEST) for _ in range(2)]
+        for dry_run in (True, False):
+            with pytest.raises(StoreError, match="erase by ID"):
+                await mine.retention.erase(subject=WORD, dry_run=dry_run)
+        moment = timedelta(microseconds=1)
+
+        assert await mine.retention.sweep(moment, dry_run=True) == Erasure("WouldDelete", 2)
+        assert await mine.retention.erase(ids[0]) == Erasure("Deleted", 1, revision=2)
+        assert await mine.retention.sweep(moment) == Erasure("Deleted", 1)
+        assert not (await mine.recall(REQUEST)).lessons
 
 
 async def test_a_call_that_is_unclear_about_what_to_erase_is_refused(mine):

@@ -12,6 +12,13 @@ SELECT experience_id
 -- Each statement `history_N_TABLE` gives some records' rows of a PostgreSQL table, less its scope columns.
 -- They are written in the order of N. `belongs_to` is the record without which a row is not written.
 
+-- name: history_0_experience_records(last, fields)
+-- The scope's tombstones go with its last batch.
+SELECT experience_id, source_run_id, task_id, status, reuse_confidence, supporting_validations, contradictions,
+       revision, created_at, updated_at, updated_at AS deleted_at, 1 AS payload_version, '{}' AS payload
+  FROM records
+ WHERE :last AND scope = (SELECT scope FROM scopes WHERE fields = :fields) AND status = 'Deleted';
+
 -- name: history_1_lifecycle_events(ids)
 SELECT experience_id AS belongs_to, experience_id, lifecycle_events.*, applied_revision - 1 AS expected_revision
   FROM json_each(:ids) AS wanted

@@ -1,6 +1,7 @@
 """Moving every scope's records, with their history, from the embedded store to the shared one."""
 
 from collections.abc import Callable
+from uuid import UUID
 
 import msgspec
 
@@ -18,7 +19,7 @@ class CopyReport(msgspec.Struct, kw_only=True):
     copied: int = 0
     already_there: int = 0
     differing: int = 0
-    """Records that the target holds at another revision, or has erased. It keeps its own."""
+    """Records that the target holds at another revision, or that only one side erased. It keeps its own."""
 
 
 async def copy_records(
@@ -48,6 +49,8 @@ async def copy_records(
             report.copied += sum(written)
             report.already_there += same
             report.differing += len(kept) - same
+            if erased := [UUID(row["experience_id"]) for row in history["experience_records"]]:
+                report.differing += len(await target.store.get(access, erased))
             if progress is not None:
                 progress(report)
             if len(batch) < _BATCH:

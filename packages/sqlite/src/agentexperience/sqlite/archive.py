@@ -42,7 +42,9 @@ def _cell(column: str, value: Any) -> tuple[str, Any]:
 
 
 def _spelled_out(row: dict[str, Any]) -> dict[str, Any]:
-    """Unpack the JSON text in a row about a grant."""
+    """Unpack the JSON text in a tombstone, or in a row about a grant."""
+    if "payload" in row:
+        row["payload"] = msgspec.json.decode(row["payload"])
     if "recipient_scope" in row:
         recipient = zip(Scope.__struct_fields__, msgspec.json.decode(row["recipient_scope"]), strict=True)
         row |= {f"recipient_{name}_id": value for name, value in recipient}

@@ -70,6 +70,22 @@ class Database:
             self._writer, "BEGIN IMMEDIATE", lambda connection: work(connection, *args, **kwargs)
         )
 
+    async def keep(
+        self, work: Callable[Concatenate[sqlite3.Connection, P], T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Do as `write` does, but hold its place in the queue for a while after the caller stops waiting.
+
+        So a run outlives its agent's timeout while the file is being rewritten.
+        """
+        queued = self._run(
+            self._writer, "BEGIN IMMEDIATE", lambda connection: work(connection, *args, **kwargs)
+        )
+        try:
+            return await asyncio.shield(queued)
+        except asyncio.CancelledError:
+            queued.get_loop().call_later(_BUSY_SECONDS, queued.cancel)
+            raise
+
     async def compact(self) -> bool:
         """Rewrite the file without its free space, and empty the log; False if a reader kept the log.
 
@@ -95,7 +111,9 @@ class Database:
             return writer, writer, writer
         return writer, _Threads(_READERS, self._connect), _Threads(1, self._connect_to_scan)
 
-    async def _run(self, threads: _Threads, begin: str, work: Callable[[sqlite3.Connection], T]) -> T:
+    def _run(
+        self, threads: _Threads, begin: str, work: Callable[[sqlite3.Connection], T]
+    ) -> asyncio.Future[T]:
         def transact() -> T:
             try:
                 with threads.connection() as connection:
@@ -104,7 +122,7 @@ class Database:
             except sqlite3.Error as error:
                 raise StoreError(f"the SQLite database {self._path or ':memory:'} failed: {error}") from error
 
-        return await asyncio.get_running_loop().run_in_executor(threads.executor, transact)
+        return asyncio.get_running_loop().run_in_executor(threads.executor, transact)
 
     def _connect(self) -> sqlite3.Connection:
         if self._path is None:

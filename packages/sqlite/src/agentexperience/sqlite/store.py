@@ -60,7 +60,7 @@ class SqliteStore:
     async def insert(self, access: Access, entries: Sequence[Entry]) -> list[bool]:
         if access.transaction is not None:
             raise UsageError("only the PostgreSQL store can write inside the host's transaction")
-        return await self.database.write(records.insert, access, entries)
+        return await self.database.keep(records.insert, access, entries)
 
     async def promote(self, access: Access, entry: Entry) -> bool:
         return await self.database.write(records.promote, access, entry)
@@ -108,7 +108,7 @@ class SqliteStore:
     async def swap_run(
         self, access: Access, run: KeyedRun, entry: Entry | None = None, ended: Ended | None = None
     ) -> bool:
-        return await self.database.write(keyed_runs.swap, access, run, entry, ended)
+        return await self.database.keep(keyed_runs.swap, access, run, entry, ended)
 
     async def open_runs(
         self, access: Access, *, due: Instant | None, after: str, limit: int

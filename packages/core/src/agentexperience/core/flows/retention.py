@@ -151,7 +151,8 @@ class Retention:
     async def _erase_all(self, selection: Selection, limit: int | None, done: _Progress) -> bool:
         """Return whether records remain. Runs go first, so that none becomes a record behind our back."""
         store, now = self._store, self._runtime.now
-        done.runs = await store.erase_runs(self._access, selection, now().truncated())
+        at = now().truncated() if selection.subject is None else self._runtime.divide_time()
+        done.runs = await store.erase_runs(self._access, selection, at)
         batch = limit or _BATCH
         while True:
             due = await store.due(self._access, selection, batch + 1)

@@ -4,7 +4,7 @@ import inspect
 import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from agentexperience.core.benefit.cache import ViewCache
 from agentexperience.core.callbacks import MaybeAwaitable, call
@@ -16,7 +16,7 @@ from agentexperience.core.flows.embedding import Vectors
 from agentexperience.core.flows.tasks import Tasks
 from agentexperience.core.ports import Deny, Reflector, RiskPolicy, Sanitizer, StorageDecision, Store
 from agentexperience.core.recall.cache import BitmapCache
-from agentexperience.core.record.time import Instant
+from agentexperience.core.record.time import Duration, Instant
 from agentexperience.core.settings import Settings
 from agentexperience.core.signing.ring import KeyRing
 
@@ -43,10 +43,20 @@ class Runtime:
     bitmaps: BitmapCache = field(default_factory=BitmapCache)
     views: ViewCache = field(default_factory=ViewCache)
     told_of_lost_grants: bool = False
+    _spent: tuple[Instant, Instant] | None = None
+    """The clock's readings from the first up to the second are read as the second."""
 
     def now(self) -> Instant:
         moment = self.clock() if self.clock else Instant.now()
-        return moment if isinstance(moment, Instant) else Instant.of(moment)
+        now = moment if isinstance(moment, Instant) else Instant.of(moment)
+        return self._spent[1] if self._spent and self._spent[0] <= now < self._spent[1] else now
+
+    def divide_time(self) -> Instant:
+        """Return a storable instant that later readings exceed, even on a coarse or frozen clock."""
+        at = self.now().truncated()
+        first = self._spent[0] if self._spent and self._spent[1] == at else at
+        self._spent = first, Instant(at + Duration.of(timedelta(microseconds=1)))
+        return at
 
     def report(self, event: Event) -> None:
         """Tell the host of an outcome. This never raises."""
