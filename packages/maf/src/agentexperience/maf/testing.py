@@ -1,5 +1,6 @@
 """A scripted model behind the framework's real tool loop, for tests and examples that need no key."""
 
+import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from copy import copy
 from itertools import count
@@ -52,10 +53,12 @@ class ScriptedClient(FunctionInvocationLayer[Any], ChatMiddlewareLayer[Any], Bas
         *,
         model: str = "scripted",
         usage: UsageDetails | None = None,
+        delay: float = 0,
     ) -> None:
         super().__init__()
         self.model = model
         self._usage = usage
+        self._delay = delay
         self.requests: list[list[Message]] = []
         """The messages of every request so far."""
         self.request_options: list[dict[str, Any]] = []
@@ -88,6 +91,8 @@ class ScriptedClient(FunctionInvocationLayer[Any], ChatMiddlewareLayer[Any], Bas
         async def parts() -> AsyncIterator[ChatResponseUpdate]:
             usage = [Content.from_usage(copy(self._usage))] if self._usage else []
             for content in (*self._reply(request), *usage):
+                if self._delay:
+                    await asyncio.sleep(self._delay)
                 yield ChatResponseUpdate(role="assistant", contents=[content], model=self.model)
 
         return ResponseStream(parts(), finalizer=ChatResponse.from_updates) if stream else whole()
