@@ -1,0 +1,1 @@
+"""A multi-tenant support service. docs/backend.md says how to run it."""
