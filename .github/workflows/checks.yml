@@ -20,4 +20,11 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
       - name: Add the apt repository that has PostgreSQL 15
         run: sudo /usr/share/postgresql-common/pgdg/apt.postgresql.org.sh -y
+      - name: Install Chromium, which Ubuntu's apt offers only as a snap
+        id: chromium
+        uses: browser-actions/setup-chrome@v2
+        with:
+          install-dependencies: true
       - run: bash .ci/run
+        env:
+          AGENTEXPERIENCE_TEST_CHROMIUM: ${{ steps.chromium.outputs.chrome-path }}

@@ -31,6 +31,7 @@ COMMANDS = {
     "revoke": ("lifecycle:revoke", "Withdraw a lesson and its copies for good."),
     "runs": ("keyed:runs", "List the keyed runs that wait for a verdict."),
     "seal": ("seal:command", "Seal the records that were stored without keys."),
+    "serve": ("serve:command", "Open the web console for one scope, on this machine only."),
     "settle": ("keyed:settle", "Give a keyed run its verdict."),
     "supersede": ("lifecycle:supersede", "Withdraw a lesson in favour of another."),
     "sweep": ("sweep:command", "Finalize overdue keyed runs, or erase records by age."),

@@ -55,24 +55,22 @@ class _Console:
         await response(scope, receive, send)
 
     async def _answer(self, request: Request, path: str) -> Response:
-        visit = None
+        visit, as_json = None, path.startswith("/api/")
         try:
-            visit = await self._admit(request)
+            visit = await self._admit(request, as_json)
             return await self._view(visit, path)
         except HTTPException as error:
-            return render.problem(request, visit, error, as_json=path.startswith("/api/"))
+            return render.problem(request, visit, error, as_json=as_json)
 
-    async def _admit(self, request: Request) -> Visit:
+    async def _admit(self, request: Request, as_json: bool) -> Visit:
         identity = await call(self._identify, request)
         if identity is None:
             raise HTTPException(401, "Sign in to the application that serves this console, then reload.")
         mine = self._memory.acting_as(identity)
         if not identity.authority.permits(identity.scope):
             raise HTTPException(403, "Your identity is not authorized for its scope.")
-        allow = self._allow
-        return Visit(
-            request, mine, permissions(await call(allow, request, identity) if callable(allow) else allow)
-        )
+        names = await call(self._allow, request, identity) if callable(self._allow) else self._allow
+        return Visit(request, mine, permissions(names), as_json)
 
     async def _view(self, visit: Visit, path: str) -> Response:
         request = visit.request
@@ -82,7 +80,7 @@ class _Console:
         try:
             return await view(visit)
         except UsageError as error:
-            raise HTTPException(400, f"{error}.") from None
+            raise HTTPException(400, f"That did not work: {error}.") from None
         except ExperienceError as error:
             # The cause may name a server or a file, so it goes to the host and not to the caller.
             self._memory.report(

@@ -56,8 +56,9 @@ _TEMPLATES.globals.update(
 )
 
 
-def page(visit: Visit, template: str, **values: Any) -> Response:
-    return HTMLResponse(_TEMPLATES.get_template(template).render(values, visit=visit, request=visit.request))
+def page(visit: Visit, template: str, status: int = 200, /, **values: Any) -> Response:
+    text = _TEMPLATES.get_template(template).render(values, visit=visit, request=visit.request)
+    return HTMLResponse(text, status)
 
 
 def data(value: object, status: int = 200) -> Response:

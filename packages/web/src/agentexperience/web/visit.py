@@ -9,7 +9,7 @@ from uuid import UUID
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from agentexperience.core import ScopedMemory, UsageError
+from agentexperience.core import Description, ScopedMemory, UsageError
 
 
 class Permission(StrEnum):
@@ -46,6 +46,7 @@ class Visit:
     request: Request
     mine: ScopedMemory
     allowed: frozenset[Permission]
+    as_json: bool
 
     @property
     def sees_content(self) -> bool:
@@ -57,6 +58,12 @@ class Visit:
             return UUID(self.request.path_params["id"])
         except ValueError:
             raise no_record() from None
+
+    async def described(self) -> Description:
+        found = await self.mine.describe(self.record_id)
+        if found is None:
+            raise no_record()
+        return found
 
     def text(self, name: str) -> str | None:
         """Return a query parameter, or None if it is missing or blank."""
