@@ -11,7 +11,7 @@ from agentexperience.core.block import neutralize, tried
 from agentexperience.core.block.policy import BlockPolicy
 from agentexperience.core.block.telling import around_change
 from agentexperience.core.capture.catch_all import SPLIT_NAME, parts, split
-from agentexperience.core.record.note import Argument, Fix, Mention, Step
+from agentexperience.core.record.note import CANCELLED, Argument, Fix, Mention, Step
 from agentexperience.core.record.runs import Call
 from agentexperience.core.record.tools import Scalar
 from agentexperience.core.text import abridge, collapse
@@ -122,7 +122,7 @@ class Lines:
         for position, step in enumerate(steps):
             tool = calls[position].tool if position < len(calls) else step.tool
             known_as = _known_as(tool) if tool else ()
-            if tool and is_ignored(tool, policy):
+            if step.error_class == CANCELLED or (tool and is_ignored(tool, policy)):
                 continue
             kept = [key for name in known_as for key in policy.keep_arguments.get(name, ())]
             if not policy.keep_arguments.keys().isdisjoint(known_as) and position < len(calls):

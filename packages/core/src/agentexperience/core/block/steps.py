@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from agentexperience.core.block.words import Field, Path, Words, fields
 from agentexperience.core.capture.catch_all import parts
 from agentexperience.core.capture.secret_text import REDACTED
-from agentexperience.core.record.note import Argument, Change, Fix, Mention, Step
+from agentexperience.core.record.note import CANCELLED, Argument, Change, Fix, Mention, Step
 from agentexperience.core.record.runs import Call
 from agentexperience.core.record.tools import Scalar
 
@@ -34,7 +34,8 @@ def _episodes(calls: Sequence[Call]) -> list[tuple[list[int], int | None]]:
     for position, call in reversed(list(enumerate(calls))):
         if call.error is None:
             next_success.update(dict.fromkeys(parts(call.tool), position))
-        else:  # A line that ran several programs is fixed when the last of them has worked.
+        elif call.safe_class != CANCELLED:
+            # A line that ran several programs is fixed when the last of them has worked.
             successes = [next_success[part] for part in parts(call.tool) if part in next_success]
             episodes.setdefault((call.tool, max(successes, default=None)), []).insert(0, position)
     return sorted(((failures, success) for (_, success), failures in episodes.items()), key=lambda e: e[0])

@@ -8,6 +8,9 @@ from agentexperience.core.record.tools import Scalar
 
 NOTE_VERSION = 1
 
+CANCELLED = "CancelledError"
+"""The class of a call that its caller stopped. That says nothing of its arguments, so no lesson tells it."""
+
 Change: TypeAlias = Literal["changed", "another", "added", "removed"]
 """`another` is a change to a value from the same tool as the one that failed."""
 
