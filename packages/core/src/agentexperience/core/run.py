@@ -22,6 +22,7 @@ from agentexperience.core.flows.keyed import Keyed
 from agentexperience.core.flows.retrieve import Recalled, Request
 from agentexperience.core.flows.runtime import Runtime, cause
 from agentexperience.core.flows.thread import Thread
+from agentexperience.core.observer import current, observe
 from agentexperience.core.ports import Access
 from agentexperience.core.record import codec
 from agentexperience.core.record.runs import Call, Ending
@@ -142,7 +143,12 @@ class Run:
         if thread is not None:
             journal.thread = Thread(runtime, self._access, thread)
             self._recall = self._recall and replace(self._recall, thread=journal.thread)
-        if not await self.join():  # Without its opening and its arm, the run gets no lessons.
+        with observe("capture.start_run", run_id=journal.id) as operation:
+            if joined := await self.join():
+                operation.ended(
+                    "Continued" if journal.resumed or journal.earlier else "Started", run_id=journal.id
+                )
+        if not joined:  # Without its opening and its arm, the run gets no lessons.
             return
         if self._recall is not None and not journal.resumed:
             self.recalled = await deliver(runtime, self._access, journal, self._recall)
@@ -157,6 +163,7 @@ class Run:
                 )
             except Exception as error:
                 self._join_failed = True
+                current("capture.start_run").survived(error)
                 journal.report(runtime, "join", "Failed", failed=True, reason=cause(error))
         return not self._join_failed
 

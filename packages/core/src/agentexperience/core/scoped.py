@@ -17,7 +17,7 @@ from agentexperience.core.flows.conclusion import Conclusion
 from agentexperience.core.flows.confidence import Confidence
 from agentexperience.core.flows.description import MOST_SHOWN, Description
 from agentexperience.core.flows.feedback import Feedback
-from agentexperience.core.flows.finalize import Finalization, finalize_stored
+from agentexperience.core.flows.finalize import Finalization, finalize_stored, observed
 from agentexperience.core.flows.grants import Grants
 from agentexperience.core.flows.index import Index
 from agentexperience.core.flows.journal import Journal
@@ -173,7 +173,11 @@ class ScopedMemory:
                 access = Access(self._access.authorization, self._access.scope, transaction)
                 return (await Conclusion.together(self._runtime, access, [run._conclusion]))[0]
             return await run._conclusion.again()
-        known = await finalize_stored(self._runtime, self._access, as_id(run))
+        id = as_id(run)
+        return await observed(self._finalize_stored(id), id)
+
+    async def _finalize_stored(self, run_id: UUID) -> Finalization:
+        known = await finalize_stored(self._runtime, self._access, run_id)
         if known.id:
             await credit_soon(self._runtime, self._access, known.id)
         return known
@@ -184,7 +188,7 @@ class ScopedMemory:
 
     async def settle(self, key: str, *, passed: bool, check: str = "host") -> Finalization:
         """Give a keyed run its verdict, from any process. Failing one that had passed revokes its record."""
-        settled = await Keyed(self._runtime, self._access).settle(key, passed, check)
+        settled = await observed(Keyed(self._runtime, self._access).settle(key, passed, check))
         ids = (settled.id,) if settled.id else ()
         self._runtime.report(
             Event(

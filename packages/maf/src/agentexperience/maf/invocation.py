@@ -20,6 +20,7 @@ from agent_framework import (
 from agentexperience.core import Ending, Identity, Memory, Run
 from agentexperience.core.block.task_text import HISTORY, ChatMessage, task_text
 from agentexperience.core.events import Event
+from agentexperience.core.observer import bookmark
 from agentexperience.maf import blocks, pauses, tools
 from agentexperience.maf.calls import Calls
 from agentexperience.maf.faults import Guard
@@ -59,6 +60,7 @@ class Invocation(ChatMiddleware):
         self._block: Message | None = None
         self._asked: list[Message] = []
         self._started = self._ended = False
+        self._in_trace = bookmark()
 
         paused = None if session is None else pauses.take(session, self._owner, messages)
         if paused is not None:
@@ -87,6 +89,7 @@ class Invocation(ChatMiddleware):
             context.extend_middleware(blocks.SOURCE, [self])
             if not self._started:
                 self._started = True
+                self._in_trace = bookmark()  # The framework's span is over by the time that the run ends.
                 await self._start(context)
             if self._role is None or not self.run.block:
                 return
@@ -148,7 +151,8 @@ class Invocation(ChatMiddleware):
         self, ending: Ending, *, result: str | None = None, error: BaseException | None = None
     ) -> None:
         self._wrap_up()
-        await self.run.finish(ending, result=result, error=error)
+        with self._in_trace():
+            await self.run.finish(ending, result=result, error=error)
 
     async def _pause(self, waiting: dict[str, Content]) -> None:
         if self._session is None and not self._keyed:
@@ -157,7 +161,8 @@ class Invocation(ChatMiddleware):
             )
             return
         self._wrap_up()
-        state = await self.run.suspend()
+        with self._in_trace():
+            state = await self.run.suspend()
         if self._session is not None:
             pauses.keep(self._session, self._owner, state, waiting)
         self.memory.report(Event(operation="capture", outcome="Paused", run_id=self.run.id))

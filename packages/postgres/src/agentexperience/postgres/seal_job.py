@@ -7,7 +7,9 @@ from msgspec.structs import replace
 
 from agentexperience.core.errors import UsageError
 from agentexperience.core.identity import Scope
+from agentexperience.core.observer import observe
 from agentexperience.core.ports import Access
+from agentexperience.core.record.erasure import scope_match
 from agentexperience.postgres import keyed_runs
 from agentexperience.postgres.faults import PostgresError
 from agentexperience.postgres.sealing.cipher import DataKey, SealError
@@ -32,6 +34,15 @@ async def seal(sessions: Sessions, access: Access, subtree: bool, limit: int | N
         raise UsageError(f"limit must be from 1 to {_BATCH}")
     if not sessions.vault.seals:
         raise UsageError("sealing needs a key store: use PostgresStore(url, keys=...)")
+    with observe("record.seal", skip=dry_run, scope_match=scope_match(subtree)) as operation:
+        sealed = await _seal_all(sessions, access, subtree, limit, dry_run)
+        operation.ended("Denied" if sealed.denied else "Committed", sealed_count=sealed.records)
+    return sealed
+
+
+async def _seal_all(
+    sessions: Sessions, access: Access, subtree: bool, limit: int | None, dry_run: bool
+) -> Sealed:
     if not access.permitted:
         return Sealed(denied=True)
     if dry_run:

@@ -11,6 +11,7 @@ from msgspec.structs import astuple, replace
 from agentexperience.core.capture.sanitize import Rejection, SanitizationPolicy, exceeds, sanitize_arguments
 from agentexperience.core.errors import UsageError
 from agentexperience.core.identity import require_name
+from agentexperience.core.observer import observe
 from agentexperience.core.record.runs import CapturedRun, Ending
 from agentexperience.core.record.time import Instant
 from agentexperience.core.record.values import Attempt, Exposure, ToolCall
@@ -66,11 +67,15 @@ def capture(
     for attempt in attempts:
         earlier = recorded.get(attempt.attempt_id)
         replayed = earlier is not None and _digest(earlier) == _digest(attempt)
-        outcome, run = _append(run, attempt, replayed, sanitization, limits)
+        with observe("capture.append_attempt", run_id=run.id, attempt_id=attempt.attempt_id) as operation:
+            outcome, run = _append(run, attempt, replayed, sanitization, limits)
+            operation.ended(outcome)
         outcomes.append(outcome)
         if outcome is CaptureOutcome.RECORDED:
             recorded[attempt.attempt_id] = attempt
-    outcome, run = _complete(run, ending, ended_at, replayed=True)
+    with observe("capture.complete_run", run_id=run.id) as operation:
+        outcome, run = _complete(run, ending, ended_at, replayed=True)
+        operation.ended(outcome)
     outcomes.append(outcome)
     return run, tuple([outcome for outcome in outcomes if outcome is not CaptureOutcome.RECORDED])
 

@@ -22,6 +22,7 @@ from agentexperience.core.flows.journal import Journal
 from agentexperience.core.flows.keyed import Keyed
 from agentexperience.core.flows.reuse import credit, credit_soon
 from agentexperience.core.flows.runtime import Runtime, cause
+from agentexperience.core.observer import Operation, observe, observe_each
 from agentexperience.core.ports import Access
 from agentexperience.core.record.open_runs import Turns
 from agentexperience.core.record.runs import Ending, Evaluation, FinishedRun
@@ -76,29 +77,53 @@ class Conclusion:
             raise UsageError(
                 "a keyed run is finalized by its verifier or by settle(), in a transaction of its own"
             )
-        drafts = [await each._draft() for each in all]
+        facts = ({"run_id": each._journal.id, "stage": Stage.LOAD} for each in all)
+        with observe_each("finalize", facts) as operations:
+            return await Conclusion._together(runtime, access, all, operations)
+
+    @staticmethod
+    async def _together(
+        runtime: Runtime, access: Access, all: Sequence["Conclusion"], operations: Sequence[Operation]
+    ) -> list[Finalization]:
+        drafts = []
+        for each, operation in zip(all, operations, strict=True):
+            with operation.resumed():
+                drafts.append(await each._draft())
+            operation.note(stage=Stage.CREATE_RECORD)
         ready = [each for each in drafts if isinstance(each, Draft)]
         for each in all:
             each._hosts_own = access.transaction is not None
         written = iter(await commit(runtime, access, ready) if ready else ())
         outcomes = [next(written) if isinstance(each, Draft) else each for each in drafts]
-        for each, outcome in zip(all, outcomes, strict=True):
-            each._settle(outcome)
+        for each, outcome, operation in zip(all, outcomes, operations, strict=True):
+            with operation.resumed():
+                each._settle(outcome)
         if runtime.vectors is not None:
             new = {each.id for each in outcomes if each.outcome is FinalizeOutcome.VALIDATED}
             await index_new(runtime, access, [d.entry.record for d in ready if d.entry.record.id in new], {})
         if access.transaction is None:
-            for id in filter(None, (each.id for each in outcomes)):
-                await credit(runtime, access, id)
+            for outcome, operation in zip(outcomes, operations, strict=True):
+                if outcome.id:
+                    with operation.resumed():
+                        await credit(runtime, access, outcome.id)
             if waiting := [task for each in all for task in each._journal.bookkeeping if not task.done()]:
                 await asyncio.wait(waiting)
         return outcomes
 
     async def _conclude(self) -> Finalization:
+        journal, loop = self._journal, asyncio.get_running_loop()
+        deadline = loop.time() + self._runtime.settings.timeouts.finalize
+        with observe("finalize", run_id=journal.id, stage=self._stage):
+            outcome = await self._finalize()
+        # A script may never close its memory, so these get what is left of the time.
+        if waiting := [task for task in journal.bookkeeping if not task.done()]:
+            await asyncio.wait(waiting, timeout=max(deadline - loop.time(), 0))
+        return outcome
+
+    async def _finalize(self) -> Finalization:
         runtime, journal = self._runtime, self._journal
         seconds = runtime.settings.timeouts.finalize
         loop = asyncio.get_running_loop()
-        deadline = loop.time() + seconds
         asked: asyncio.Future[None] = loop.create_future()
         model_asked.set(asked)
         work = loop.create_task(self._store() if journal.key is None else self._add())
@@ -128,9 +153,6 @@ class Conclusion:
             await index_soon(runtime, self._access, self._drafted.entry.record, journal.embedded)
         if self._drafted and outcome.id:
             await credit_soon(runtime, self._access, outcome.id)
-        # A script may never close its memory, so these get what is left of the time.
-        if waiting := [task for task in journal.bookkeeping if not task.done()]:
-            await asyncio.wait(waiting, timeout=max(deadline - loop.time(), 0))
         return outcome
 
     async def _store(self) -> Finalization:

@@ -19,6 +19,7 @@ from agentexperience.core.governance.confidence import EvidencePage, Filter, Obs
 from agentexperience.core.governance.independence import Admitted, Claim, Refusal
 from agentexperience.core.governance.lifecycle import MOST_EVENTS, HistoryOutcome
 from agentexperience.core.governance.tokens import IssuedToken
+from agentexperience.core.observer import observe
 from agentexperience.core.ports import Access
 from agentexperience.core.record.ids import as_id, experience_id, new_id
 from agentexperience.core.record.ledger import ERASED, Problem, Transition
@@ -131,16 +132,19 @@ class Confidence:
 
 async def weigh(runtime: Runtime, access: Access, given: Observation) -> Applied:
     """Apply one observation, and report how that ended."""
-    result = await _weigh_latest(runtime, access, given)
-    runtime.report(
-        Event(
-            operation="confidence.apply",
-            outcome=result.outcome,
-            reason=result.refusal or result.reason or lifecycle.described(result.errors),
-            run_id=given.run_id,
-            experience_ids=(given.experience_id,),
+    with observe("confidence.apply", experience_id=given.experience_id, event_id=given.event_id) as operation:
+        result = await _weigh_latest(runtime, access, given)
+        applied = result.update if result.outcome is ApplyOutcome.APPLIED else None
+        operation.note(admission=applied and applied.admission, refusal=result.refusal)
+        runtime.report(
+            Event(
+                operation="confidence.apply",
+                outcome=result.outcome,
+                reason=result.refusal or result.reason or lifecycle.described(result.errors),
+                run_id=given.run_id,
+                experience_ids=(given.experience_id,),
+            )
         )
-    )
     return result
 
 

@@ -12,6 +12,7 @@ from agentexperience.core.flows.journal import Journal
 from agentexperience.core.flows.retrieve import Lesson, Recalled, RecallOutcome, Request, retrieve
 from agentexperience.core.flows.runtime import Runtime, cause
 from agentexperience.core.flows.thread import Thread
+from agentexperience.core.observer import observe
 from agentexperience.core.ports import Access
 from agentexperience.core.record.index import Injection
 from agentexperience.core.record.trials import Arm
@@ -23,6 +24,14 @@ _IDLE = {"Skipped": "the run has no request", "SessionBudgetExhausted": "the thr
 
 async def deliver(runtime: Runtime, access: Access, journal: Journal, request: Request) -> Recalled | None:
     """Find the run's lessons, and give it their block. On a thread, that may hold notices alone."""
+    with observe("inject", correlation_id=request.correlation_id) as operation:
+        found = await _deliver(runtime, access, journal, request)
+        if found and found.withdrawn:
+            operation.note(retracted_count=len(found.withdrawn))
+    return found
+
+
+async def _deliver(runtime: Runtime, access: Access, journal: Journal, request: Request) -> Recalled | None:
     request = replace(
         request, text=journal.request() or "", held_out=due_arm(runtime, journal) is Arm.HOLDOUT
     )

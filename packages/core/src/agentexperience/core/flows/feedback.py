@@ -26,6 +26,7 @@ from agentexperience.core.governance.feedback import (
 )
 from agentexperience.core.governance.independence import Claim
 from agentexperience.core.governance.tokens import Assessment
+from agentexperience.core.observer import current, observe
 from agentexperience.core.ports import Access
 from agentexperience.core.record.feedback import AttributionSource, Benefit, Exposed, StoredFeedback
 from agentexperience.core.record.ids import as_id, experience_id, feedback_ids, rating_id
@@ -51,11 +52,12 @@ class Feedback:
         if not isinstance(helpful, bool):
             raise UsageError("helpful must be True or False")
         run = as_id(run_id)
-        result = await self._rate(run, helpful)
-        if not result.counted and result.reason is None:
-            reasons = [each.reason for each in result.lessons] + [each.message for each in result.errors]
-            result = replace(result, reason="; ".join(dict.fromkeys(filter(None, reasons))))
-        return self._reported(run, result)
+        with observe("reuse_feedback", run_id=run):
+            result = await self._rate(run, helpful)
+            if not result.counted and result.reason is None:
+                reasons = [each.reason for each in result.lessons] + [each.message for each in result.errors]
+                result = replace(result, reason="; ".join(dict.fromkeys(filter(None, reasons))))
+            return self._reported(run, result)
 
     async def submit(
         self,
@@ -100,7 +102,8 @@ class Feedback:
             ),
         )
         token = human.token if human else None
-        return self._reported(offered.run_id, await self._submit(offered, token))
+        with observe("reuse_feedback", feedback_id=offered.feedback_id, run_id=offered.run_id):
+            return self._reported(offered.run_id, await self._submit(offered, token))
 
     async def get(self, feedback_id: UUID | str) -> StoredFeedback | None:
         """Return stored feedback, or None if it is missing or out of reach."""
@@ -110,6 +113,7 @@ class Feedback:
     async def _rate(self, run_id: UUID, helpful: bool) -> FeedbackResult:
         access, store = self._access, self._runtime.store
         id = rating_id(run_id, access.scope, access.authorization.principal)
+        current("reuse_feedback").note(feedback_id=id)
         if not access.permitted:
             return FeedbackResult(FeedbackOutcome.DENIED, id, reason=_DENIED)
         own = experience_id(run_id, access.scope)

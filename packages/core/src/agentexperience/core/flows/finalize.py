@@ -1,7 +1,7 @@
 """From a verified or failed run to a stored record, safely repeatable."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Mapping, Sequence
 from contextvars import ContextVar
 from enum import StrEnum
 from uuid import UUID
@@ -16,6 +16,7 @@ from agentexperience.core.flows.runtime import Runtime, cause, refusal
 from agentexperience.core.flows.sanitize import sanitized
 from agentexperience.core.flows.signing import vetted
 from agentexperience.core.governance.initial import finalized, initial_event
+from agentexperience.core.observer import current, observe
 from agentexperience.core.ports import Access
 from agentexperience.core.recall.indexing import entry_for
 from agentexperience.core.record.ids import experience_id
@@ -161,6 +162,14 @@ async def finalize_stored(runtime: Runtime, access: Access, run_id: UUID) -> Fin
     return Finalization(FinalizeOutcome.RUN_NOT_FOUND, Stage.LOAD)
 
 
+async def observed(work: Awaitable[Finalization], run_id: UUID | None = None) -> Finalization:
+    """Await a finalization that no invocation reports."""
+    with observe("finalize", run_id=run_id, stage=Stage.LOAD) as operation:
+        result = await work
+        operation.ended(result.outcome, stage=result.stage, experience_id=result.id)
+    return result
+
+
 async def _reflect(runtime: Runtime, judged: Judged) -> tuple[Reflection | None, str | None]:
     """Return the screened reflection, or why there is none."""
     inputs = judged.run, judged.evaluation, judged.at
@@ -173,7 +182,10 @@ async def _reflect(runtime: Runtime, judged: Judged) -> tuple[Reflection | None,
     deadline = clock() + seconds
     try:
         if runtime.reflector is None:
-            screened = screen(reflect(*inputs), *inputs)
+            with observe("reflect", run_id=judged.run.id) as operation:
+                written = reflect(*inputs)
+                operation.ended(judged.evaluation.outcome.status, reflection_id=written.reflection_id)
+            screened = screen(written, *inputs)
         else:
             screened = screen(await runtime.tasks.within(seconds, call(runtime.reflector, *inputs)), *inputs)
             if isinstance(screened, Reflection):
@@ -183,8 +195,10 @@ async def _reflect(runtime: Runtime, judged: Judged) -> tuple[Reflection | None,
     except Exception as error:
         return None, f"the reflector failed: {cause(error)}"
     if isinstance(screened, Refusal):
+        current("finalize").note(screening_refusal=screened)
         return None, f"the reflection was refused: {screened}"
     if screened.model_authored and (rule := unsafe(screened, prompt_for(*inputs[:2]).shown)):
+        current("finalize").note(screening_refusal=Refusal.UNSAFE_CONTENT)
         return None, f"the reflection was refused: {Refusal.UNSAFE_CONTENT} ({rule})"
     return screened, None
 

@@ -13,7 +13,9 @@ from agentexperience.core.governance import grants
 from agentexperience.core.governance.grants import MOST_ROWS, Administration, Terms
 from agentexperience.core.governance.lifecycle import described, empty_ids
 from agentexperience.core.identity import Scope
+from agentexperience.core.observer import observe
 from agentexperience.core.ports import Access
+from agentexperience.core.record.erasure import scope_match
 from agentexperience.core.record.grant_results import (
     DecideGrant,
     GrantFacts,
@@ -113,13 +115,15 @@ class Grants:
     ) -> GrantPurge:
         """Remove a batch of expired grants, with their events. One that is only revoked stays."""
         now = self._runtime.now().truncated()
-        if refusal := self._screen(tuple(grants.limit_problems(limit)), admin):
-            result = GrantPurge(refusal[0], errors=refusal[1])
-        elif dry_run:
-            return GrantPurge(GrantOutcome.FOUND, await self._store.expired(self._access, now))
-        else:
-            result = GrantPurge(GrantOutcome.DELETED, *await self._store.purge(self._access, now, limit))
-        self._report("grant.purge", result)
+        with observe("grant.purge", skip=dry_run) as operation:
+            if refusal := self._screen(tuple(grants.limit_problems(limit)), admin):
+                result = GrantPurge(refusal[0], errors=refusal[1])
+            elif dry_run:
+                return GrantPurge(GrantOutcome.FOUND, await self._store.expired(self._access, now))
+            else:
+                result = GrantPurge(GrantOutcome.DELETED, *await self._store.purge(self._access, now, limit))
+            self._report("grant.purge", result)
+            operation.note(erased_count=result.count)
         return result
 
     async def purge_access_log(
@@ -133,17 +137,19 @@ class Grants:
     ) -> GrantPurge:
         """Remove a batch of the rows recorded before a moment that lies at least 30 days back."""
         store, access, cutoff = self._store, self._access, as_instant(before).truncated()
-        if refusal := self._screen(tuple(grants.limit_problems(limit)), admin):
-            result = GrantPurge(refusal[0], errors=refusal[1])
-        elif errors := tuple(grants.cutoff_problems(cutoff, await store.now(access))):
-            result = GrantPurge(GrantOutcome.INVALID, errors=errors)
-        elif dry_run:
-            return GrantPurge(GrantOutcome.FOUND, await store.old_accesses(access, cutoff, subtree))
-        else:
-            result = GrantPurge(
-                GrantOutcome.DELETED, *await store.purge_accesses(access, cutoff, subtree, limit)
-            )
-        self._report("grant.access.purge", result)
+        with observe("grant.access.purge", skip=dry_run, scope_match=scope_match(subtree)) as operation:
+            if refusal := self._screen(tuple(grants.limit_problems(limit)), admin):
+                result = GrantPurge(refusal[0], errors=refusal[1])
+            elif errors := tuple(grants.cutoff_problems(cutoff, await store.now(access))):
+                result = GrantPurge(GrantOutcome.INVALID, errors=errors)
+            elif dry_run:
+                return GrantPurge(GrantOutcome.FOUND, await store.old_accesses(access, cutoff, subtree))
+            else:
+                result = GrantPurge(
+                    GrantOutcome.DELETED, *await store.purge_accesses(access, cutoff, subtree, limit)
+                )
+            self._report("grant.access.purge", result)
+            operation.note(erased_count=result.count)
         return result
 
     def _screen(

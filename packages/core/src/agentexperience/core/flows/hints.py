@@ -14,6 +14,7 @@ from agentexperience.core.flows.retrieve import Request, lesson_of, recheck
 from agentexperience.core.flows.runtime import Runtime, cause
 from agentexperience.core.flows.sanitize import sanitized
 from agentexperience.core.flows.steering import steering
+from agentexperience.core.observer import current, observe
 from agentexperience.core.ports import Access
 from agentexperience.core.recall.bitmaps import assemble, highest
 from agentexperience.core.recall.failures import best_first, unfixed
@@ -26,6 +27,7 @@ _GIVEN = "+"
 """Marks a signature in `journal.hinted` whose look-up gave a hint."""
 _CANDIDATES = 64
 _READ_WHOLE = 4
+_MATCH = "Exact"
 
 
 def given(journal: Journal) -> tuple[str, ...]:
@@ -38,20 +40,51 @@ async def hint(runtime: Runtime, access: Access, journal: Journal, request: Requ
     if request is None or not runtime.settings.hints.per_run or not journal.recorder.failed:
         return ""
     journal.recorder.failed = False
+    deadline = time.monotonic() + runtime.settings.timeouts.hint
     try:
         if not access.permitted:
             raise PermissionError
         if journal.key is not None and not journal.joined:  # Its arm is not known.
             return ""
-        work = _hint(runtime, access, journal, request, time.monotonic() + runtime.settings.timeouts.hint)
-        found = await runtime.tasks.within(runtime.settings.timeouts.hint, work)
+        for call in unfixed(journal.recorder.ended(runtime.now())):
+            key = signature(call)
+            if key is None or key in journal.hinted or _GIVEN + key in journal.hinted:
+                continue
+            with observe("recall"):
+                if (text := await _hint(runtime, access, journal, request, call, key, deadline)) is not None:
+                    return text
     except Exception as error:
-        outcome = "TimedOut" if isinstance(error, TimeoutError) else "Failed"
-        journal.report(runtime, "recall", outcome, failed=True, reason=cause(error))
+        with observe("recall"):
+            _report_fault(runtime, journal, error)
+    return ""
+
+
+async def _hint(
+    runtime: Runtime,
+    access: Access,
+    journal: Journal,
+    request: Request,
+    call: Call,
+    key: str,
+    deadline: float,
+) -> str | None:
+    """Return what there is to say of one failure, or None to go on to the next."""
+    journal.hinted.append(key)
+    if len(given(journal)) >= runtime.settings.hints.per_run:
+        journal.report(runtime, "recall", "Bounded")
+        return None
+    try:
+        work = _look_up(runtime, access, journal, request, call, key, deadline)
+        found = await runtime.tasks.within(deadline - time.monotonic(), work)
+    except Exception as error:
+        _report_fault(runtime, journal, error)
         return ""
     if found is None:
-        return ""
-    key, ranked, text = found
+        journal.report(runtime, "recall", "NoMatch")
+        return None
+    ranked, text = found
+    current("recall").note(match=_MATCH)
+    journal.recorder.failed = True  # Parallel calls may have left other failures for the next look.
     journal.hinted[journal.hinted.index(key)] = _GIVEN + key
     lessons = [lesson_of(ranked)]
     take_part(runtime, access, journal, lessons)
@@ -63,22 +96,9 @@ async def hint(runtime: Runtime, access: Access, journal: Journal, request: Requ
     return text
 
 
-async def _hint(
-    runtime: Runtime, access: Access, journal: Journal, request: Request, deadline: float
-) -> tuple[str, Ranked, str] | None:
-    for call in unfixed(journal.recorder.ended(runtime.now())):
-        key = signature(call)
-        if key is None or key in journal.hinted or _GIVEN + key in journal.hinted:
-            continue
-        journal.hinted.append(key)
-        if len(given(journal)) >= runtime.settings.hints.per_run:
-            journal.report(runtime, "recall", "Bounded")
-        elif found := await _look_up(runtime, access, journal, request, call, key, deadline):
-            journal.recorder.failed = True  # Parallel calls may have left other failures for the next look.
-            return key, *found
-        else:
-            journal.report(runtime, "recall", "NoMatch")
-    return None
+def _report_fault(runtime: Runtime, journal: Journal, error: Exception) -> None:
+    outcome = "TimedOut" if isinstance(error, TimeoutError) else "Failed"
+    journal.report(runtime, "recall", outcome, failed=True, reason=cause(error))
 
 
 async def _look_up(
@@ -94,7 +114,11 @@ async def _look_up(
     if runtime.sanitizer is not None:  # Stored failures were signed after it had seen them.
         key = signature(await sanitized(call, runtime.sanitizer)) or key
     had = {exposure.experience_id for exposure in journal.exposures}
-    found = await _fixers(runtime, access, FAILURE + key)
+    with observe(
+        "retrieve.signature", correlation_id=request.correlation_id, channel="signature", match=_MATCH
+    ) as operation:
+        found = await _fixers(runtime, access, FAILURE + key)
+        operation.ended("Completed")
     if request.required:
         found = [each for _, each in await Attributes(runtime, access).fill((1, each) for each in found)]
     verdicts = (

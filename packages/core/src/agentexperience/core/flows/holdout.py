@@ -13,6 +13,7 @@ from agentexperience.core.flows.journal import Journal
 from agentexperience.core.flows.retrieve import Lesson
 from agentexperience.core.flows.runtime import Runtime, cause
 from agentexperience.core.flows.steering import count_run
+from agentexperience.core.observer import observe
 from agentexperience.core.ports import Access
 from agentexperience.core.record.runs import Call, Evaluation
 from agentexperience.core.record.trials import Arm, Assignment, Ended, Entrant, RunOutcome, Usage
@@ -87,23 +88,25 @@ def in_background(
     run_id = journal.id
 
     async def record() -> None:
-        reason = None
-        try:
-            tracked = await runtime.tasks.within(runtime.settings.timeouts.background, write)
-            outcome = "Recorded" if tracked else "NotTracked"
-        except Exception as error:
-            outcome = "OutcomeUnknown" if isinstance(error, TimeoutError) else "NotRecorded"
-            reason = cause(error)
-        runtime.report(
-            Event(
-                operation=operation,
-                outcome=outcome,
-                failed=reason is not None,
-                reason=reason,
-                run_id=run_id,
-                experience_ids=ids,
+        with observe(operation) as observed:
+            reason = None
+            try:
+                tracked = await runtime.tasks.within(runtime.settings.timeouts.background, write)
+                outcome = "Recorded" if tracked else "NotTracked"
+            except Exception as error:
+                outcome = "OutcomeUnknown" if isinstance(error, TimeoutError) else "NotRecorded"
+                reason = cause(error)
+                observed.survived(error)
+            runtime.report(
+                Event(
+                    operation=operation,
+                    outcome=outcome,
+                    failed=reason is not None,
+                    reason=reason,
+                    run_id=run_id,
+                    experience_ids=ids,
+                )
             )
-        )
 
     journal.bookkeeping.append(runtime.tasks.spawn(record()))
 

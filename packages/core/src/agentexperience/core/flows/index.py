@@ -13,6 +13,7 @@ from agentexperience.core.errors import UsageError
 from agentexperience.core.events import Event
 from agentexperience.core.flows.embedding import MAX_IN_FLIGHT, Vectors
 from agentexperience.core.flows.runtime import Runtime, cause
+from agentexperience.core.observer import current, observe, observe_each
 from agentexperience.core.ports import Access, Embedder
 from agentexperience.core.recall.summary import content_hash, summary
 from agentexperience.core.recall.terms import embedded_text
@@ -70,6 +71,12 @@ class Index:
     async def add(self, id: UUID | str) -> Indexed:
         """Embed one record, unless its vector is current."""
         key = as_id(id)
+        with observe("index", experience_id=key) as operation:
+            result = await self._add(key)
+            operation.ended(result.outcome)
+        return result
+
+    async def _add(self, key: UUID) -> Indexed:
         if not self._access.permitted:
             return Indexed(key, IndexOutcome.DENIED)
         found = await self._vectors.index.indexable(self._access, after=None, limit=1, ids=[key])
@@ -90,10 +97,20 @@ class Index:
         """
         if limit is not None and limit < 1:
             raise UsageError("limit must be at least 1")
-        if not self._access.permitted:
-            return Rebuilt(reason="the authorization does not permit this scope")
-        wanted = None if ids is None else list(map(as_id, ids))
-        cursor = None if after is None else as_id(after)
+        with observe("reindex") as operation:
+            if not self._access.permitted:
+                operation.ended("Denied")
+                return Rebuilt(reason="the authorization does not permit this scope")
+            wanted = None if ids is None else list(map(as_id, ids))
+            return await self._rebuild(wanted, None if after is None else as_id(after), limit, progress)
+
+    async def _rebuild(
+        self,
+        wanted: list[UUID] | None,
+        cursor: UUID | None,
+        limit: int | None,
+        progress: Callable[[Rebuilt], MaybeAwaitable[object]] | None,
+    ) -> Rebuilt:
         counts: Counter[str] = Counter()
         reason, failing, sound = None, 0, cursor or UUID(int=0)
         while True:
@@ -112,6 +129,7 @@ class Index:
             if progress is not None:
                 await call(progress, report)
             if cursor is None or counts.total() == limit or failing == 3:
+                current("reindex").ended("Failed" if failing else "Completed")
                 return report
 
 
@@ -127,16 +145,19 @@ async def index_new(
         results = [
             Indexed(each.id, IndexOutcome.PROVIDER_FAILED, "too many calls are in flight") for each in fresh
         ]
-    vectors.writes += 1
-    try:
-        while len(results) < len(fresh):
-            results += await _index(runtime, vectors, access, fresh[len(results) :][:_BATCH], known)
-            if results[-1].outcome in _FAULTS:  # The other batches would only wait out the same fault.
-                results += (
-                    Indexed(e.id, results[-1].outcome, results[-1].reason) for e in fresh[len(results) :]
-                )
-    finally:
-        vectors.writes -= 1
+    with observe_each("index", ({"experience_id": each.id} for each in fresh)) as operations:
+        vectors.writes += 1
+        try:
+            while len(results) < len(fresh):
+                results += await _index(runtime, vectors, access, fresh[len(results) :][:_BATCH], known)
+                if results[-1].outcome in _FAULTS:  # The other batches would only wait out the same fault.
+                    results += (
+                        Indexed(e.id, results[-1].outcome, results[-1].reason) for e in fresh[len(results) :]
+                    )
+        finally:
+            vectors.writes -= 1
+        for operation, result in zip(operations, results, strict=True):
+            operation.ended(result.outcome)
     for outcome, reason in dict.fromkeys((each.outcome, each.reason) for each in results):
         ids = tuple(each.id for each in results if (each.outcome, each.reason) == (outcome, reason))
         failed = outcome in _FAULTS

@@ -24,6 +24,7 @@ from agentexperience.core.flows.finalize import (
     committed,
     draft,
     finalize_stored,
+    observed,
 )
 from agentexperience.core.flows.hints import given
 from agentexperience.core.flows.holdout import ended, usage_of
@@ -34,6 +35,7 @@ from agentexperience.core.flows.reuse import credit_soon
 from agentexperience.core.flows.runtime import Runtime, cause
 from agentexperience.core.flows.sanitize import rewritten, sanitized
 from agentexperience.core.identity import Identity, require_name
+from agentexperience.core.observer import current
 from agentexperience.core.ports import Access
 from agentexperience.core.recall.opening import OPENING_TURNS
 from agentexperience.core.record.codec import from_json
@@ -200,6 +202,7 @@ class Keyed:
 
     async def _settle(self, key: str, verify: AnyVerifier) -> Finalization:
         while (row := await self._store.read_run(self._access, key)) is not None:
+            current("finalize").note(run_id=row.run_id)
             if row.state is None:
                 known, refuted = await self._finalized(row), refuted_by(verify)
                 return await self._withdrawn(row, known, refuted) if refuted else known
@@ -220,7 +223,7 @@ class Keyed:
             for row in rows:
                 after = row.key
                 try:
-                    outcome = await self._in_time(self._expire(row, now))
+                    outcome = await observed(self._in_time(self._expire(row, now)), row.run_id)
                 except Exception as error:
                     outcome = Finalization(FinalizeOutcome.FAILED, Stage.LOAD, reason=cause(error))
                 counts[outcome.outcome] += 1

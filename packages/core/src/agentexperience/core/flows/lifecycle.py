@@ -17,6 +17,7 @@ from agentexperience.core.governance.lifecycle import (
     Supersession,
     SupersessionOutcome,
 )
+from agentexperience.core.observer import current, observe, observe_each
 from agentexperience.core.ports import Access
 from agentexperience.core.recall.indexing import entry_for
 from agentexperience.core.recall.terms import reading
@@ -35,6 +36,7 @@ from agentexperience.core.record.time import Instant
 from agentexperience.core.record.values import Status, Verification
 
 PRODUCER = "agentexperience.lifecycle"
+_COMMIT = "lifecycle.commit"
 _BATCH = 200
 _OVERTAKEN = (CommitOutcome.STALE_REVISION, CommitOutcome.STATUS_MISMATCH)
 
@@ -64,14 +66,15 @@ class Lifecycle:
         if same_steps and not copies:
             raise UsageError("same_steps=True takes the copies too, so it cannot go with copies=False")
         key = as_id(id)
-        result = await self._move(key, Status.REVOKED, reason)
-        taken = left = 0
-        revoked = result.outcome in (CommitOutcome.COMMITTED, CommitOutcome.TRANSITION_NOT_ALLOWED)
-        if revoked and copies:
-            taken, left = await self._revoke_kin(key, reason, same_steps)
-        if taken and result.outcome is not CommitOutcome.COMMITTED:
-            result = Commit(CommitOutcome.COMMITTED, revision=result.revision)
-        return Revocation(**asdict(self._reported(key, result)), copies=taken, same_steps=left)
+        with observe(_COMMIT, experience_id=key):
+            result = await self._move(key, Status.REVOKED, reason)
+            taken = left = 0
+            revoked = result.outcome in (CommitOutcome.COMMITTED, CommitOutcome.TRANSITION_NOT_ALLOWED)
+            if revoked and copies:
+                taken, left = await self._revoke_kin(key, reason, same_steps)
+            if taken and result.outcome is not CommitOutcome.COMMITTED:
+                result = Commit(CommitOutcome.COMMITTED, revision=result.revision)
+            return Revocation(**asdict(self._reported(key, result)), copies=taken, same_steps=left)
 
     async def reinforce(self, id: UUID | str, *, reason: str) -> Commit:
         """Vouch for a validated lesson, which then ranks higher."""
@@ -114,7 +117,8 @@ class Lifecycle:
             expected_revision=expected_revision,
             replacement_id=None if replacement is None else as_id(replacement),
         )
-        return self._reported(event.experience_id, await self._commit(event))
+        with observe(_COMMIT, experience_id=event.experience_id, event_id=event.event_id):
+            return self._reported(event.experience_id, await self._commit(event))
 
     async def history(self, id: UUID | str, *, limit: int = 100, after: int | None = None) -> HistoryPage:
         """Read the events that took a record past the revision `after`."""
@@ -136,7 +140,8 @@ class Lifecycle:
 
     async def _change(self, id: UUID | str, to: Status, reason: str, other: UUID | None = None) -> Commit:
         key = as_id(id)
-        return self._reported(key, await self._move(key, to, reason, other))
+        with observe(_COMMIT, experience_id=key):
+            return self._reported(key, await self._move(key, to, reason, other))
 
     async def _move(self, id: UUID, to: Status, reason: str, replacement: UUID | None = None) -> Commit:
         # Each move asked for here is open to a validated record, so only the request itself is screened.
@@ -165,10 +170,13 @@ class Lifecycle:
             chosen = [kin for kin in batch if all_requests or _terms(kin.request) == asked]
             left += len(batch) - len(chosen)
             events = [self._event(kin.id, kin.standing, Status.REVOKED, reason) for kin in chosen]
-            for kin, result in zip(chosen, await self._write(events), strict=True):
-                if result.outcome in _OVERTAKEN:
-                    result = await self._move(kin.id, Status.REVOKED, reason)
-                taken += self._reported(kin.id, result).outcome is CommitOutcome.COMMITTED
+            facts = ({"experience_id": each.experience_id, "event_id": each.event_id} for each in events)
+            with observe_each(_COMMIT, facts) as operations:
+                for kin, result, operation in zip(chosen, await self._write(events), operations, strict=True):
+                    with operation.resumed():
+                        if result.outcome in _OVERTAKEN:
+                            result = await self._move(kin.id, Status.REVOKED, reason)
+                        taken += self._reported(kin.id, result).outcome is CommitOutcome.COMMITTED
         return taken, left
 
     async def _kin(self, noted: Noted) -> AsyncIterator[list[Kin]]:
@@ -183,6 +191,7 @@ class Lifecycle:
             yield batch
 
     async def _commit(self, event: Transition) -> Commit:
+        current(_COMMIT).note(event_id=event.event_id)
         return lifecycle.screen(event, self._access.permitted) or (await self._write([event]))[0]
 
     async def _write(self, events: Sequence[Transition]) -> list[Commit]:
@@ -206,7 +215,7 @@ class Lifecycle:
     def _reported(self, id: UUID, result: Commit) -> Commit:
         reason = result.reason or lifecycle.described(result.errors)
         self._runtime.report(
-            Event(operation="lifecycle.commit", outcome=result.outcome, reason=reason, experience_ids=(id,))
+            Event(operation=_COMMIT, outcome=result.outcome, reason=reason, experience_ids=(id,))
         )
         return result
 

@@ -11,9 +11,10 @@ from agentexperience.core.errors import StoreError, UsageError
 from agentexperience.core.events import Event
 from agentexperience.core.flows.runtime import Runtime, cause
 from agentexperience.core.identity import Scope, require_name
+from agentexperience.core.observer import current, observe
 from agentexperience.core.ports import Access
 from agentexperience.core.recall.cache import BitmapCache
-from agentexperience.core.record.erasure import Purge, Selection, purge_of
+from agentexperience.core.record.erasure import Purge, Selection, purge_of, scope_match
 from agentexperience.core.record.ids import as_id
 from agentexperience.core.record.time import Duration, Instant
 
@@ -82,7 +83,8 @@ class Retention:
             require_name("the subject", subject)
             if expected_revision is not None:
                 raise UsageError("expected_revision goes with a record's ID, not with a subject")
-            return await self._many("delete", Selection(subject=subject, subtree=subtree), None, dry_run)
+            with observe("delete", skip=dry_run):
+                return await self._many("delete", Selection(subject=subject, subtree=subtree), None, dry_run)
         if subtree:
             raise UsageError("a record is erased in its own scope: subtree goes with a subject")
         if expected_revision is not None and not (
@@ -90,8 +92,9 @@ class Retention:
         ):
             raise UsageError("expected_revision must be a whole number that is not negative")
         key = as_id(id)
-        result = await self._one(key, expected_revision, dry_run)
-        return result if dry_run else self._reported("delete", result, key)
+        with observe("delete", skip=dry_run, experience_id=key):
+            result = await self._one(key, expected_revision, dry_run)
+            return result if dry_run else self._reported("delete", result, key)
 
     async def sweep(
         self, older_than: timedelta, *, subtree: bool = False, limit: int | None = None, dry_run: bool = False
@@ -102,7 +105,16 @@ class Retention:
         if limit is not None and not (isinstance(limit, int) and 1 <= limit <= _BATCH):
             raise UsageError(f"limit must be from 1 to {_BATCH}")
         before = Instant(max(self._runtime.now() - Duration.of(older_than), _EARLIEST)).truncated()
-        return await self._many("retention.sweep", Selection(before=before, subtree=subtree), limit, dry_run)
+        with observe(
+            "retention.sweep",
+            skip=dry_run,
+            scope_match=scope_match(subtree),
+            erased_count=0,
+            interrupted=False,
+        ):
+            return await self._many(
+                "retention.sweep", Selection(before=before, subtree=subtree), limit, dry_run
+            )
 
     async def _one(self, id: UUID, expected: int | None, dry_run: bool) -> Erasure:
         access = self._access
@@ -137,12 +149,14 @@ class Retention:
             more = await self._erase_all(selection, limit, done)
             scrubbed = await self._store.scrub(now=not more)
         except BaseException as error:
+            current(operation).note(interrupted=True)
             reason = f"{cause(error)} (records erased before that: {done.records})"
             self._runtime.report(Event(operation=operation, outcome="Faulted", failed=True, reason=reason))
             if isinstance(error, StoreError):
                 raise ErasureError(error, done.records) from error
             raise
         finally:
+            current(operation).note(erased_count=done.records)
             if done.records or done.runs:
                 self._forget(done.scopes)
         result = Erasure(EraseOutcome.DELETED, done.records, done.runs, more=more, scrubbed=scrubbed)

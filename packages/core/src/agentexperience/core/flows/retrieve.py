@@ -21,6 +21,7 @@ from agentexperience.core.flows.search import TextSearch
 from agentexperience.core.flows.signing import vetted_by_id
 from agentexperience.core.flows.steering import steering
 from agentexperience.core.flows.thread import Thread
+from agentexperience.core.observer import observe
 from agentexperience.core.ports import Access
 from agentexperience.core.recall import ranking
 from agentexperience.core.recall.selection import Choice, Omission, Selection, select
@@ -119,6 +120,15 @@ async def retrieve(
 
     The request's vector is left in `embedded`, under its text.
     """
+    with observe("retrieve", correlation_id=request.correlation_id) as operation:
+        found = await _in_time(runtime, access, request, embedded, spent)
+        operation.ended(found.outcome)
+    return found
+
+
+async def _in_time(
+    runtime: Runtime, access: Access, request: Request, embedded: dict[str, Vector] | None, spent: float
+) -> Recalled:
     seconds = runtime.settings.timeouts.recall
     if not access.permitted:
         outcome, reason = RecallOutcome.DENIED, "the authorization does not permit this scope"

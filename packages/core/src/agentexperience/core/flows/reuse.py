@@ -8,6 +8,7 @@ from agentexperience.core.flows.confidence import Confidence
 from agentexperience.core.flows.runtime import Runtime, cause
 from agentexperience.core.governance import reuse
 from agentexperience.core.governance.feedback import Disposition, disposition
+from agentexperience.core.observer import current
 from agentexperience.core.ports import Access
 from agentexperience.core.record.ids import reuse_ids
 from agentexperience.core.record.values import Record
@@ -26,6 +27,7 @@ async def credit(runtime: Runtime, access: Access, id: UUID) -> None:
     if not runtime.settings.reuse.same_task:
         return
     seconds = runtime.settings.timeouts.reuse
+    current("finalize").note(submitted=0)
     try:
         await runtime.tasks.within(seconds, _credit(runtime, access, id))
     except TimeoutError:
@@ -45,13 +47,14 @@ async def _credit(runtime: Runtime, access: Access, id: UUID) -> None:
     if supporting is None or not given:
         return
     found = await runtime.store.get(access, given)
-    for lesson in (found[each].record for each in given if each in found):
-        if reuse.bears_on(run, lesson):
-            try:
-                outcome, fault = await _apply(runtime, access, run, lesson, supporting)
-            except Exception as error:
-                outcome, fault = "Failed", cause(error)
-            _report(runtime, lesson.id, run.source_run_id, outcome, fault)
+    lessons = [found[id].record for id in given if id in found and reuse.bears_on(run, found[id].record)]
+    current("finalize").note(submitted=len(lessons))
+    for lesson in lessons:
+        try:
+            outcome, fault = await _apply(runtime, access, run, lesson, supporting)
+        except Exception as error:
+            outcome, fault = "Failed", cause(error)
+        _report(runtime, lesson.id, run.source_run_id, outcome, fault)
 
 
 async def _apply(

@@ -14,6 +14,7 @@ from agentexperience.core.errors import ExperienceError
 from agentexperience.core.events import Event
 from agentexperience.core.flows.embedding import Vectors
 from agentexperience.core.flows.tasks import Tasks
+from agentexperience.core.observer import hear
 from agentexperience.core.ports import Deny, Reflector, RiskPolicy, Sanitizer, StorageDecision, Store
 from agentexperience.core.recall.cache import BitmapCache
 from agentexperience.core.record.time import Duration, Instant
@@ -60,6 +61,7 @@ class Runtime:
 
     def report(self, event: Event) -> None:
         """Tell the host of an outcome. This never raises."""
+        hear(event)
         if self.on_event is None:
             if event.failed:
                 _warn(event)

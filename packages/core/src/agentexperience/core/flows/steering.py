@@ -11,6 +11,7 @@ from agentexperience.core.benefit.view import View, contract_view_of, view_of
 from agentexperience.core.events import Event
 from agentexperience.core.flows.estimates import read_contract_estimate, read_estimate
 from agentexperience.core.flows.runtime import Runtime, cause
+from agentexperience.core.observer import observe
 from agentexperience.core.ports import Access
 from agentexperience.core.recall.steering import Steering
 from agentexperience.core.record.time import Instant
@@ -105,23 +106,27 @@ async def _load(runtime: Runtime, access: Access, entry: Cached) -> None:
             if kept.view.runs >= _CHEAP_RUNS:
                 entry.refreshed_at = min(Instant(kept.ticks), runtime.now())
     except Exception as error:
-        _report(runtime, "NotRefreshed", f"the stored verdicts could not be read: {cause(error)}")
+        with observe("benefit_refresh") as operation:
+            operation.survived(error)
+            _report(runtime, "NotRefreshed", f"the stored verdicts could not be read: {cause(error)}")
     entry.loaded = True
 
 
 async def _refresh(runtime: Runtime, access: Access, estimate: Estimate | None = None) -> None:
     """Replace the verdicts. A fault keeps the old ones, and is reported."""
-    outcome, reason = "Refreshed", None
-    try:
-        seconds = runtime.settings.benefit.refresh_timeout.total_seconds()
-        await runtime.tasks.within(seconds, _replace(runtime, access, estimate))
-    except Exception as error:
-        outcome, reason = (
-            "OutcomeUnknown" if isinstance(error, TimeoutError) else "NotRefreshed",
-            cause(error),
-        )
-    runtime.views.refreshed((access.scope, access.authorization), runtime.now())
-    _report(runtime, outcome, reason)
+    with observe("benefit_refresh") as operation:
+        outcome, reason = "Refreshed", None
+        try:
+            seconds = runtime.settings.benefit.refresh_timeout.total_seconds()
+            await runtime.tasks.within(seconds, _replace(runtime, access, estimate))
+        except Exception as error:
+            operation.survived(error)
+            outcome, reason = (
+                "OutcomeUnknown" if isinstance(error, TimeoutError) else "NotRefreshed",
+                cause(error),
+            )
+        runtime.views.refreshed((access.scope, access.authorization), runtime.now())
+        _report(runtime, outcome, reason)
 
 
 async def _replace(runtime: Runtime, access: Access, given: Estimate | None) -> None:

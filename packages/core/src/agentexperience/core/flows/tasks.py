@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
+from agentexperience.core.observer import DEADLINE
+
 T = TypeVar("T")
 
 _GRACE = 1.0
@@ -28,22 +30,26 @@ class Tasks:
 
     async def finish(self, task: asyncio.Task[T], seconds: float, kind: str = "") -> T:
         """Do as `within` does, for a task that has been started."""
+        late = True
         try:
             if not task.done():
                 await asyncio.wait((task,), timeout=max(seconds, 0))
+        except asyncio.CancelledError as cancelled:
+            late = cancelled.args == (DEADLINE,)
+            raise
         finally:
             if abandoned := not task.done():
-                self.abandon(task, kind)
+                self.abandon(task, kind, late=late)
         if abandoned:
             raise TimeoutError
         if task.cancelled():  # Nobody here asked for that, so it must not pass for the caller's own.
             raise RuntimeError("the work cancelled itself")
         return task.result()
 
-    def abandon(self, task: asyncio.Task[Any], kind: str = "") -> None:
+    def abandon(self, task: asyncio.Task[Any], kind: str = "", *, late: bool = False) -> None:
         """Cancel a task, and keep it until it ends."""
         if task not in self._abandoned:
-            task.cancel()
+            task.cancel(DEADLINE if late else None)
             self._abandoned[task] = kind
             task.add_done_callback(self._forget)
 

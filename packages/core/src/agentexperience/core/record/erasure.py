@@ -46,6 +46,11 @@ def covers(root: Scope, scope: Scope, *, subtree: bool) -> bool:
     return Authorization.of("", root).permits(scope) if subtree else scope == root
 
 
+def scope_match(subtree: bool) -> str:
+    """Name how `covers` matches, in the contract's word."""
+    return "Subtree" if subtree else "Exact"
+
+
 def purge_of(standing: Standing | None, expected_revision: int | None) -> tuple[Purge, int]:
     """Say what erasing a record would do, and at which revision that leaves it."""
     if standing is None:

@@ -12,6 +12,7 @@ from agentexperience.core.callbacks import MaybeAwaitable
 from agentexperience.core.capture.catch_all import aliases, split, succeeded
 from agentexperience.core.errors import UsageError
 from agentexperience.core.identity import require_name
+from agentexperience.core.observer import observe
 from agentexperience.core.record.error_class import error_class
 from agentexperience.core.record.ids import new_id
 from agentexperience.core.record.runs import Ending, Evaluation, FinishedRun
@@ -254,8 +255,11 @@ async def judge(
 ) -> Evaluation | None:
     """Open a round, ask the verifier, and close the round on its verdict."""
     round = Round(new_id(), at, policy)
-    verdict = await _ask(verifier, run, round)
-    return None if verdict is None else _close(verdict, round)
+    with observe("verify") as operation:
+        verdict = await _ask(verifier, run, round)
+        evaluation = None if verdict is None else _close(verdict, round)
+        operation.ended(evaluation.outcome.status if evaluation else Verification.UNKNOWN)
+    return evaluation
 
 
 def _require_distinct(ids: list[str]) -> None:
