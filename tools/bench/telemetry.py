@@ -1,0 +1,78 @@
+"""What telemetry adds to a recall. The variants take turns on each request, so that noise hits all alike."""
+
+import random
+import statistics
+import time
+from collections.abc import Awaitable, Sequence
+from contextlib import ExitStack
+from unittest.mock import patch
+
+from opentelemetry.sdk.metrics import MeterProvider
+from opentelemetry.sdk.metrics.export import InMemoryMetricReader
+from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
+
+from agentexperience.core import Memory, ScopedMemory, observer, scoped
+from agentexperience.core.flows import retrieve, runtime
+from agentexperience.core.flows.retrieve import Recalled, Request
+from agentexperience.core.ports import Access
+from agentexperience.telemetry.emitter import Emitter
+from tools.bench import corpus
+from tools.bench.harness import IDENTITY, PATIENT, Bench, header, recall, row
+
+_TURNS = 10
+"""Rounds for each of `--repeat`."""
+
+
+class Counting(SpanExporter):
+    spans = 0
+
+    def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
+        self.spans += len(spans)
+        return SpanExportResult.SUCCESS
+
+
+def without_hook() -> ExitStack:
+    """Go round the observed step, and leave of `hear` only an empty call."""
+
+    def unobserved(runtime: runtime.Runtime, access: Access, request: Request) -> Awaitable[Recalled]:
+        return retrieve._in_time(runtime, access, request, None, 0.0)
+
+    stack = ExitStack()
+    stack.enter_context(patch.object(scoped, "retrieve", unobserved))
+    stack.enter_context(patch.object(runtime, "hear", id))
+    return stack
+
+
+async def compare(mine: ScopedMemory, rounds: int) -> dict[str, list[float]]:
+    exporter, tracers = Counting(), TracerProvider()
+    tracers.add_span_processor(BatchSpanProcessor(exporter))
+    emitter = Emitter(tracers, MeterProvider([InMemoryMetricReader()]))
+    variants = {"no hook": (None, without_hook), "off": (None, ExitStack), "on": (emitter, ExitStack)}
+    times: dict[str, list[float]] = {name: [] for name in variants}
+    texts, order = corpus.shuffled(corpus.queries()), random.Random(0)
+    for turn in range(rounds):
+        text = texts[turn % len(texts)]
+        await recall(mine, text)  # Whichever came first would otherwise fill the caches for the rest.
+        for name in order.sample(list(variants), len(variants)):
+            listener, arranged = variants[name]
+            observer.install(listener)
+            with arranged():
+                started = time.perf_counter()
+                await recall(mine, text)
+                times[name].append((time.perf_counter() - started) * 1000)
+        observer.install(None)
+    tracers.shutdown()
+    if exporter.spans != rounds:
+        raise RuntimeError(f"{rounds} observed recalls exported {exporter.spans} spans")
+    return times
+
+
+async def run(bench: Bench) -> None:
+    header("telemetry", "store", "records", "median ms", "median of each round's ratio to no hook")
+    async for where in bench.filled():
+        async with Memory(where.url, settings=PATIENT) as memory:
+            times = await compare(memory.acting_as(IDENTITY), bench.repeat * _TURNS)
+        for name, own in times.items():
+            ratio = statistics.median(a / b for a, b in zip(own, times["no hook"], strict=True))
+            row(name, where.store, f"{where.size:,}", f"{statistics.median(own):.3f}", f"{ratio:.3f}")
