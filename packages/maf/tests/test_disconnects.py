@@ -1,10 +1,14 @@
 """A web server cancels a stream's anyio scope when its client goes."""
 
+import gc
+import weakref
+from contextvars import copy_context
 from typing import Literal
 
 import anyio
 import pytest
 
+from agentexperience.maf.invocation import current
 from agentexperience.maf.testing import call
 
 
@@ -41,3 +45,20 @@ async def test_a_call_cut_off_by_a_disconnect_does_not_change_the_lesson(world, 
         'Fix: refund(method="credit")',
     ]
     assert world.failures == []
+
+
+async def test_a_context_that_outlives_a_request_does_not_keep_its_run(world, ask):
+    contexts, runs = [], []
+
+    async def connect() -> str:
+        contexts.append(copy_context())  # As a pooled connection's transport and timers do.
+        runs.append(weakref.ref(current().run))
+        return "connected"
+
+    agent = world.agent([call("connect"), "Done."] * 3, tools=[connect])
+    for _ in range(3):
+        await ask(agent, "Go")
+    await world.memory.close()
+    gc.collect()
+
+    assert [run() for run in runs[:-1]] == [None, None]  # The framework caches the latest middleware.

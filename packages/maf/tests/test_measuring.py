@@ -7,7 +7,7 @@ from agent_framework import Agent, ContextProvider, InMemoryHistoryProvider, Mes
 
 from agentexperience.core import Memory, UsageError, run_trial, tool_succeeded
 from agentexperience.maf import in_trial, measured
-from agentexperience.maf.invocation import CURRENT
+from agentexperience.maf.invocation import current
 from agentexperience.maf.testing import ScriptedClient, block_in, call, hints_in
 
 UNRELATED = "Prepare the quarterly warehouse inventory spreadsheet for auditors visiting next Tuesday"
@@ -54,7 +54,7 @@ async def test_a_keyed_conversation_keeps_one_arm(world, ask):
 def watching(runs):
     @chat_middleware
     async def watch(context, call_next):
-        runs.append(CURRENT.get().run)
+        runs.append(current().run)
         await call_next()
 
     return [watch]

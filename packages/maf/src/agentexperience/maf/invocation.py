@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any
+from weakref import ref
 
 from agent_framework import (
     AgentContext,
@@ -22,13 +23,24 @@ from agentexperience.core.block.task_text import HISTORY, ChatMessage, task_text
 from agentexperience.core.events import Event
 from agentexperience.core.observer import bookmark
 from agentexperience.maf import blocks, pauses, tools
+from agentexperience.maf.caller import Setting
 from agentexperience.maf.calls import Calls
 from agentexperience.maf.faults import Guard
 from agentexperience.maf.hints import Hints
 from agentexperience.maf.threads import Thread, thread_of
 
-CURRENT: ContextVar["Invocation | None"] = ContextVar("agentexperience.invocation", default=None)
-"""How the agent's middleware hands an invocation to the agent's context provider."""
+# Weak, because a pooled connection keeps the context that opened it, and a run holds unredacted text.
+_CURRENT: ContextVar["ref[Invocation] | None"] = ContextVar("agentexperience.invocation", default=None)
+
+
+def as_current(invocation: "Invocation | None") -> Setting["ref[Invocation] | None"]:
+    """Hand an invocation from the agent's middleware to its context providers, within a `with` block."""
+    return Setting(_CURRENT, None if invocation is None else ref(invocation))
+
+
+def current() -> "Invocation | None":
+    held = _CURRENT.get()
+    return None if held is None else held()
 
 
 class Invocation(ChatMiddleware):

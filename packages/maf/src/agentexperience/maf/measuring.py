@@ -10,7 +10,7 @@ from agentexperience.core.benefit.assign import require_provider_key
 from agentexperience.core.errors import UsageError
 from agentexperience.core.record.trials import Arm
 from agentexperience.maf.faults import Guard
-from agentexperience.maf.invocation import CURRENT
+from agentexperience.maf.invocation import current
 
 
 def measured(provider: ContextProvider, *, key: str) -> ContextProvider:
@@ -32,7 +32,7 @@ class _Measured(ContextProvider):
     async def before_run(
         self, *, agent: Any, session: AgentSession, context: SessionContext, state: dict[str, Any]
     ) -> None:
-        hook, invocation = self._provider.before_run, CURRENT.get()
+        hook, invocation = self._provider.before_run, current()
         if invocation is None or invocation.agent is not agent or not invocation.memory.settings.holdout.rate:
             return await hook(agent=agent, session=session, context=context, state=state)
         run, before = invocation.run, None

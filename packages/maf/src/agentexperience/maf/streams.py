@@ -9,8 +9,7 @@ from typing import Any, Self, TypeAlias
 from agent_framework import AgentResponse, AgentResponseUpdate, ResponseStream
 
 from agentexperience.core import Memory
-from agentexperience.maf.caller import Setting
-from agentexperience.maf.invocation import CURRENT, Invocation
+from agentexperience.maf.invocation import Invocation, as_current
 
 Stream: TypeAlias = ResponseStream[AgentResponseUpdate, AgentResponse[Any]]
 
@@ -31,7 +30,7 @@ def watch(inner: Stream, invocation: Invocation) -> Stream:
     async def end() -> None:
         dropped.detach()
         try:
-            with Setting(CURRENT, invocation):
+            with as_current(invocation):
                 await inner.close(reader.error)
         finally:
             unfinished.discard(invocation)
@@ -63,7 +62,7 @@ class _Reader:
 
     async def __anext__(self) -> AgentResponseUpdate:
         try:
-            with Setting(CURRENT, self._invocation):  # Providers may run during any pull.
+            with as_current(self._invocation):  # Providers may run during any pull.
                 return await self._inner.__anext__()
         except StopAsyncIteration:
             self.response = await self._inner.get_final_response()

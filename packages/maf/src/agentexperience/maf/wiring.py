@@ -28,9 +28,9 @@ from agentexperience.core.identity import require_name
 from agentexperience.core.memory import ResolveError
 from agentexperience.core.verify.verifiers import AnyVerifier
 from agentexperience.maf.blocks import SOURCE
-from agentexperience.maf.caller import Setting, callers_context, remember_callers
+from agentexperience.maf.caller import callers_context, remember_callers
 from agentexperience.maf.faults import Guard
-from agentexperience.maf.invocation import CURRENT, Invocation
+from agentexperience.maf.invocation import Invocation, as_current, current
 from agentexperience.maf.streams import watch
 
 T = TypeVar("T")
@@ -128,7 +128,7 @@ class Capture(AgentMiddleware):
         with self._opening:
             invocation = await self._open(context)
         # Set even to None, or an agent called as a tool would find its parent's invocation.
-        with Setting(CURRENT, invocation):
+        with as_current(invocation):
             if invocation is None:
                 return await call_next()
             try:
@@ -194,7 +194,7 @@ class Provider(ContextProvider):
     async def before_run(
         self, *, agent: Any, session: AgentSession, context: SessionContext, state: dict[str, Any]
     ) -> None:
-        invocation = CURRENT.get()
+        invocation = current()
         if invocation is not None and invocation.agent is agent:
             await invocation.prepare(context)
 
