@@ -112,11 +112,15 @@ EVENT = {"event_id": UUID(int=1), "reason": "why", "producer": "test", "occurred
 BORROWS = {
     "get": lambda m, i: m.get(i.record),
     "recall": lambda m, i: m.recall(REQUEST),
+    "explain": lambda m, i: m.explain(REQUEST),
     "run": visit,
 }
 READS = {
     "describe": lambda m, i: m.describe(i.record),
     "lessons": lambda m, i: m.lessons(),
+    "lessons by search": lambda m, i: m.lessons(search="refund"),
+    "failures": lambda m, i: m.failures(),
+    "benefit.recent": lambda m, i: m.benefit.recent(),
     "open_runs": lambda m, i: m.open_runs(),
     "finalize": lambda m, i: m.finalize(i.run),
     "benefit.estimate": lambda m, i: m.benefit.estimate(),

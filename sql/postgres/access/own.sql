@@ -11,3 +11,4 @@ GRANT INSERT ON agent_experience_python.erased_subjects TO @role@;
 GRANT EXECUTE ON FUNCTION agent_experience_python.subject_kept, agent_experience_python.erase_runs TO @role@;
 GRANT EXECUTE ON FUNCTION agent_experience_python.reach TO @role@;
 GRANT EXECUTE ON FUNCTION agent_experience_python.seal_note TO @role@;
+GRANT EXECUTE ON FUNCTION agent_experience_python.find_page, agent_experience_python.read_failures TO @role@;

@@ -9,7 +9,8 @@ WITH given AS MATERIALIZED (
                id uuid, run uuid, task_id text, status text, confidence float8, supporting integer,
                contradictions integer, revision bigint, created_at timestamptz, updated_at timestamptz,
                payload json, events json, note text, lesson bigint, has_fix boolean, verdict text,
-               words text, model_authored boolean, metadata text, wordings json, subject text, began timestamptz)
+               words text, model_authored boolean, metadata text, wordings json, failures json, subject text,
+               began timestamptz)
      WHERE @declared@ AND @own_given_subject_kept@
 ), written AS (
     INSERT INTO agent_experience.experience_records (
@@ -46,11 +47,11 @@ SELECT event_id, id, @scope_values@, prior_status, current_status, reason, produ
 -- name: own_insert_notes
 , notes AS (
     INSERT INTO agent_experience_python.notes (
-        experience_id, scope, note, lesson, has_fix, verdict, metadata, wordings, subject)
+        experience_id, scope, note, lesson, has_fix, verdict, metadata, wordings, failures, subject)
     SELECT id, $1, note, lesson, has_fix, verdict, metadata,
            CASE WHEN lexemes IS NULL THEN wordings::jsonb
                 ELSE agent_experience_python.sealed_wordings(wordings::jsonb, lexemes) END,
-           subject
+           failures::jsonb, subject
       FROM new
 )
 
@@ -115,6 +116,24 @@ SELECT @listing_columns@
        LATERAL (SELECT * FROM agent_experience.experience_records WHERE experience_id = page.experience_id OFFSET 0) r
  WHERE @declared@
  ORDER BY page.created_at DESC, page.experience_id
+
+-- name: own_found!
+SELECT * FROM agent_experience_python.find_page($1, $3, $4, coalesce($5::timestamptz, 'infinity'), $6, $7, $8)
+
+-- name: own_found_absent!
+@own_page_absent@
+   AND (search_vector @@ plainto_tsquery('english', $8) AND payload_version = 1
+        OR search_vector_sealed @@ plainto_tsquery('english', $8))
+
+-- name: find_records
+SELECT @listing_columns@
+  FROM (@own_found@ ORDER BY created_at DESC, experience_id LIMIT $4) page,
+       LATERAL (SELECT * FROM agent_experience.experience_records WHERE experience_id = page.experience_id OFFSET 0) r
+ WHERE @declared@
+ ORDER BY page.created_at DESC, page.experience_id
+
+-- name: read_failures
+SELECT * FROM agent_experience_python.read_failures($1, $3, $4, $5, $6, $7) WHERE @declared@ ORDER BY solved, runs DESC, key COLLATE "C"
 
 -- name: get_owned
 SELECT @record_columns@

@@ -33,6 +33,7 @@ CREATE INDEX records_by_task ON records (scope, task_id, status, created_at DESC
 
 CREATE TABLE payloads (
     record INTEGER PRIMARY KEY REFERENCES records,
+    words TEXT NOT NULL DEFAULT '[]',  -- What the listing's search finds it by, as a JSON array.
     note BLOB,
     payload BLOB NOT NULL
 );

@@ -8,6 +8,12 @@ SELECT feedback_id FROM reuse_feedback_exposures WHERE experience_id = :id;
 
 -- Erasing a record runs each statement `entomb_N_…` in the order of N. The guards want the tombstone first.
 
+-- name: entomb_0_words(record)!
+DELETE FROM words
+ WHERE (scope, word, created_at, record) IN (
+       SELECT scope, word.value, created_at, record
+         FROM payloads JOIN records USING (record), json_each(payloads.words) AS word WHERE record = :record);
+
 -- name: entomb_1_record(record, at)!
 UPDATE records
    SET status = 'Deleted', task_id = '(deleted)', source_run_id = '00000000-0000-0000-0000-000000000000',

@@ -17,8 +17,8 @@ VALUES (
 ON CONFLICT (experience_id) DO NOTHING
 RETURNING record;
 
--- name: add_payload(record, note, payload)!
-INSERT INTO payloads (record, note, payload) VALUES (:record, :note, :payload);
+-- name: add_payload(record, words, note, payload)!
+INSERT INTO payloads (record, words, note, payload) VALUES (:record, :words, :note, :payload);
 
 -- name: add_event(event_id, record, prior_status, current_status, reason, producer, occurred_at, recorded_at, applied_revision, actor)!
 INSERT INTO lifecycle_events (

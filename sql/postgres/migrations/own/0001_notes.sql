@@ -23,7 +23,8 @@ CREATE TABLE agent_experience_python.notes (
     has_fix boolean NOT NULL,
     verdict text,  -- What the record adds to its lesson's tally.
     metadata text NOT NULL,  -- Empty once the record is sealed.
-    wordings jsonb NOT NULL  -- [{"key": base64, "terms": [...]}]
+    wordings jsonb NOT NULL,  -- [{"key": base64, "terms": [...]}]
+    failures jsonb NOT NULL DEFAULT '[]'  -- [{"key": hex, "calls": n, "fixed": boolean}]
 );
 
 ALTER TABLE agent_experience_python.notes ENABLE ROW LEVEL SECURITY;

@@ -63,6 +63,32 @@ CREATE TABLE agent_experience_python.postings (
     PRIMARY KEY (number, term, block)
 ) WITH (fillfactor = 60);
 
+-- Recurring failures. A key is the digest of a tool's name and an error class, which only a record can spell out.
+CREATE TABLE agent_experience_python.failures (
+    number bigint,
+    key text COLLATE "C",
+    runs integer NOT NULL,
+    calls bigint NOT NULL,
+    fixed_runs integer NOT NULL,
+    solving_runs integer NOT NULL,
+    PRIMARY KEY (number, key)
+) WITH (fillfactor = 80);
+-- A negated number, so that a look-up by key fits the primary key only.
+CREATE INDEX failures_by_rank ON agent_experience_python.failures ((-number), (solving_runs > 0), (-runs), key);
+
+CREATE TABLE agent_experience_python.occurrences (
+    experience_id uuid,
+    key text COLLATE "C",
+    number bigint NOT NULL,
+    calls integer NOT NULL,
+    fixed boolean NOT NULL,
+    solving boolean NOT NULL,  -- Fixed, in a record of an eligible status.
+    confidence double precision NOT NULL,
+    created_at timestamptz NOT NULL,
+    PRIMARY KEY (experience_id, key)
+);
+CREATE INDEX occurrences_by_standing ON agent_experience_python.occurrences (number, key, solving, confidence, created_at);
+
 -- Changes that could not be filed without failing their transaction. The scope's next write files them.
 CREATE TABLE agent_experience_python.backlog (
     scope text[] NOT NULL,
@@ -79,7 +105,7 @@ DO $$
 DECLARE
     name text;
 BEGIN
-    FOREACH name IN ARRAY ARRAY['lessons', 'wordings', 'copies', 'postings'] LOOP
+    FOREACH name IN ARRAY ARRAY['lessons', 'wordings', 'copies', 'postings', 'failures', 'occurrences'] LOOP
         EXECUTE format('ALTER TABLE agent_experience_python.%I ENABLE ROW LEVEL SECURITY', name);
         EXECUTE format(
             'CREATE POLICY inside ON agent_experience_python.%I'

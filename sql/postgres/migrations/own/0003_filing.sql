@@ -78,6 +78,14 @@ BEGIN
                    call ->> 'error' IS NULL AND bool_or(call ->> 'error' IS NOT NULL)
                        OVER (PARTITION BY call -> 'toolName' ORDER BY place) AS fixed
               FROM jsonb_path_query(r.payload, '$.attempts[*].toolCalls[*]') WITH ORDINALITY calls (call, place)) calls;
+    -- By tool alone: an error's class is core's to decide.
+    SELECT coalesce(jsonb_agg(each), '[]') INTO n.failures
+      FROM (SELECT left(encode(sha256(convert_to(concat(tool, E'\n'), 'UTF8')), 'hex'), 16) AS key,
+                   count(*) FILTER (WHERE failed) AS calls,
+                   coalesce(min(place) FILTER (WHERE failed) < max(place) FILTER (WHERE NOT failed), false) AS fixed
+              FROM (SELECT coalesce(call ->> 'toolName', '') AS tool, call ->> 'error' IS NOT NULL AS failed, place
+                      FROM jsonb_path_query(r.payload, '$.attempts[*].toolCalls[*]') WITH ORDINALITY calls (call, place)) calls
+             GROUP BY tool HAVING bool_or(failed)) each;
     v_terms := ARRAY(
         SELECT term
           FROM unnest(tsvector_to_array(coalesce(v_request, to_tsvector('english', regexp_replace(
@@ -106,6 +114,19 @@ BEGIN
     END IF;
 END $$;
 
+CREATE FUNCTION agent_experience_python.tally_failure(o agent_experience_python.occurrences, p_change integer)
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO failures AS f
+    VALUES (o.number, o.key, p_change, o.calls * p_change, o.fixed::integer * p_change, o.solving::integer * p_change)
+    ON CONFLICT (number, key) DO UPDATE
+       SET runs = f.runs + p_change, calls = f.calls + excluded.calls, fixed_runs = f.fixed_runs + excluded.fixed_runs,
+           solving_runs = f.solving_runs + excluded.solving_runs;
+    IF p_change < 0 THEN
+        DELETE FROM failures WHERE number = o.number AND key = o.key AND runs = 0;
+    END IF;
+END $$;
+
 -- Brings the index up to date with one record, as it stands now.
 CREATE FUNCTION agent_experience_python.file(p_number bigint, p_id uuid, p_is_new boolean)
 RETURNS void LANGUAGE plpgsql AS $$
@@ -114,6 +135,7 @@ DECLARE
     n agent_experience_python.notes;
     w record;
     v_slot integer;
+    o agent_experience_python.occurrences;
     v_left integer[] := '{}';
     v_terms text;
 BEGIN
@@ -144,6 +166,20 @@ BEGIN
     IF NOT p_is_new OR r.deleted_at IS NOT NULL THEN
         WITH gone AS (DELETE FROM copies WHERE experience_id = p_id RETURNING slot)
         SELECT coalesce(array_agg(slot), '{}') INTO v_left FROM gone;
+        FOR o IN DELETE FROM occurrences WHERE experience_id = p_id RETURNING * LOOP
+            PERFORM tally_failure(o, -1);
+        END LOOP;
+    END IF;
+    IF r.deleted_at IS NULL AND r.payload_version <= 2 AND n.failures <> '[]' THEN
+        FOR o IN
+            INSERT INTO occurrences
+            SELECT p_id, key, p_number, calls, fixed, fixed AND r.status IN ('Validated', 'Reinforced'),
+                   r.reuse_confidence, r.created_at
+              FROM jsonb_to_recordset(n.failures) AS (key text, calls integer, fixed boolean)
+            ON CONFLICT DO NOTHING RETURNING *
+        LOOP
+            PERFORM tally_failure(o, 1);
+        END LOOP;
     END IF;
 
     IF r.deleted_at IS NOT NULL THEN
@@ -152,7 +188,7 @@ BEGIN
             PERFORM tally(p_number, n, -1);
         END IF;
     ELSIF r.payload_version > 2 THEN  -- An unknown format: nothing of it may stay readable here.
-        UPDATE notes SET note = NULL, metadata = '{}', wordings = '[]' WHERE experience_id = p_id;
+        UPDATE notes SET note = NULL, metadata = '{}', wordings = '[]', failures = '[]' WHERE experience_id = p_id;
     ELSIF r.status IN ('Validated', 'Reinforced') THEN
         FOR w IN
             SELECT * FROM ROWS FROM (jsonb_to_recordset(n.wordings) AS (key text, terms text[])) WITH ORDINALITY
@@ -238,6 +274,7 @@ CREATE INDEX backlog_by_scope ON agent_experience_python.backlog USING hash (sco
 
 REVOKE EXECUTE ON FUNCTION
     agent_experience_python.post, agent_experience_python.derived_note, agent_experience_python.tally,
+    agent_experience_python.tally_failure,
     agent_experience_python.file, agent_experience_python.file_in_scope, agent_experience_python.on_record_change
 FROM PUBLIC;
 

@@ -14,6 +14,7 @@ from agentexperience.core.benefit.trial_result import TrialResult
 from agentexperience.core.block.eligibility import EligibilityPolicy
 from agentexperience.core.block.listing import LessonPage, LessonView
 from agentexperience.core.block.policy import BlockPolicy
+from agentexperience.core.block.recurring import FailurePage, RecurringFailure
 from agentexperience.core.block.thread import ThreadPolicy
 from agentexperience.core.capture.catch_all import CatchAll
 from agentexperience.core.capture.classifiers import error_labels, exit_code, http_status
@@ -29,6 +30,7 @@ from agentexperience.core.errors import (
 )
 from agentexperience.core.events import Event
 from agentexperience.core.flows.description import Description
+from agentexperience.core.flows.explanation import Explanation
 from agentexperience.core.flows.finalize import Finalization, FinalizeOutcome
 from agentexperience.core.flows.index import IndexOutcome, Rebuilt
 from agentexperience.core.flows.keyed import OpenRun
@@ -115,8 +117,10 @@ __all__ = [
     "Estimate",
     "Event",
     "ExperienceError",
+    "Explanation",
     "Export",
     "ExportedLesson",
+    "FailurePage",
     "FeedbackOutcome",
     "FeedbackResult",
     "Finalization",
@@ -159,6 +163,7 @@ __all__ = [
     "RecallOutcome",
     "Recalled",
     "Record",
+    "RecurringFailure",
     "Reflection",
     "Refusal",
     "RequiredCheck",

@@ -29,6 +29,7 @@ from agentexperience.core.record.index import (
 from agentexperience.core.record.ledger import Commit, Facts, Kin, Logged, Rules, Standing, Transition
 from agentexperience.core.record.listed import Listed, Position
 from agentexperience.core.record.open_runs import KeyedRun
+from agentexperience.core.record.recurring import FailureTally, Rank
 from agentexperience.core.record.runs import CapturedRun, Evaluation
 from agentexperience.core.record.time import Instant
 from agentexperience.core.record.trials import Assignment, AssignmentRow, Ended, Tallies
@@ -82,8 +83,12 @@ class Records(Protocol):
         task_id: str | None = None,
         after: Position | None = None,
         only: UUID | None = None,
+        search: str | None = None,
     ) -> tuple[list[Listed], bool]:
         """Return the next records, fewer than `limit` only at the end, and whether injections are tracked."""
+
+    async def failures(self, access: Access, after: Rank, limit: int) -> list[FailureTally] | None:
+        """Return the next tallies in the order of their ranks; None if this store keeps none."""
 
 
 class Search(Protocol):

@@ -6,16 +6,20 @@ from uuid import UUID
 from agentexperience.core.block import listing
 from agentexperience.core.block.frame import without_blocks
 from agentexperience.core.block.listing import LessonPage, ListOutcome
+from agentexperience.core.block.note import note_of
+from agentexperience.core.block.recurring import FailurePage
+from agentexperience.core.block.timeline import timeline
 from agentexperience.core.capture.environment import attributes
 from agentexperience.core.capture.prepare import Recorder, prepare_request
 from agentexperience.core.errors import UsageError
 from agentexperience.core.events import Event
-from agentexperience.core.flows import borrowing
+from agentexperience.core.flows import borrowing, recurring
 from agentexperience.core.flows.access_log import log_access
 from agentexperience.core.flows.benefit import Benefit
 from agentexperience.core.flows.conclusion import Conclusion
 from agentexperience.core.flows.confidence import Confidence
 from agentexperience.core.flows.description import MOST_SHOWN, Description
+from agentexperience.core.flows.explanation import Explanation, explained
 from agentexperience.core.flows.feedback import Feedback
 from agentexperience.core.flows.finalize import Finalization, finalize_stored, observed
 from agentexperience.core.flows.grants import Grants
@@ -30,6 +34,7 @@ from agentexperience.core.flows.runtime import Runtime
 from agentexperience.core.flows.signing import vetted
 from agentexperience.core.identity import Identity, require_name
 from agentexperience.core.ports import Access
+from agentexperience.core.recall import finding
 from agentexperience.core.record.ids import as_id, new_id
 from agentexperience.core.record.tools import ToolSpec
 from agentexperience.core.record.values import MODEL_KEY, Record, Status
@@ -163,6 +168,10 @@ class ScopedMemory:
         )
         return found
 
+    async def explain(self, task: str) -> Explanation:
+        """Recall, and say why each lesson was chosen and why each near miss was not."""
+        return explained(await self.recall(task), self.settings.selection.min_relevance)
+
     async def finalize(self, run: Run | UUID | str, *, transaction: object = None) -> Finalization:
         """Retry a run that could not be stored, or learn by its ID whether it was.
 
@@ -227,20 +236,22 @@ class ScopedMemory:
         task_id: str | None = None,
         include_ineligible: bool = True,
         after: str | None = None,
+        search: str | None = None,
     ) -> LessonPage:
         """List the scope's records, newest first, each with the text that an agent would get.
 
-        For the next page, pass this one's `next` as `after`, until it is None.
+        For the next page, pass this one's `next` as `after`, until it is None. With `search`, a record's
+        task ID, request and lesson must between them hold every word.
         """
         runtime = self._runtime
         wanted, start = listing.wanted_statuses(statuses), listing.position(after)
-        probe = listing.probe(limit, include_ineligible)
+        probe, words = listing.probe(limit, include_ineligible), finding.asked(search)
         if task_id is not None:
             require_name("the task ID", task_id)
         if not self._access.permitted:
             return LessonPage(outcome=ListOutcome.DENIED, generated_at=runtime.now())
         rows, tracked = await runtime.store.page(
-            self._access, statuses=wanted, limit=probe, task_id=task_id, after=start
+            self._access, statuses=wanted, limit=probe, task_id=task_id, after=start, search=words
         )
         return listing.page(
             [vetted(runtime, row) for row in rows],
@@ -252,6 +263,10 @@ class ScopedMemory:
             block=runtime.settings.block,
             eligibility=runtime.settings.eligibility,
         )
+
+    async def failures(self, *, limit: int = 50, after: str | None = None) -> FailurePage:
+        """Count the stored runs' failures by tool and error class, those with no known fix first."""
+        return await recurring.failures(self._runtime, self._access, limit, after)
 
     async def describe(self, id: UUID | str) -> Description | None:
         """Return a record with its lesson, evidence and history, or None if it is missing or out of reach."""
@@ -270,6 +285,7 @@ class ScopedMemory:
             lesson=listing.view(
                 row, now=runtime.now(), block=settings.block, eligibility=settings.eligibility
             ),
+            timeline=timeline(row.record, row.note or note_of(row.record, settings.block)),
             verified_runs=row.verified_runs,
             failed_runs=row.failed_runs,
             injections_tracked=tracked,

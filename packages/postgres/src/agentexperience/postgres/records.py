@@ -14,6 +14,7 @@ from agentexperience.core.ports import Access
 from agentexperience.core.record.codec import encode_payload, record_from_row, to_json
 from agentexperience.core.record.index import Entry, Injection, Noted, note_from
 from agentexperience.core.record.listed import Listed, Position
+from agentexperience.core.record.recurring import EXAMPLES, FailureTally, Rank
 from agentexperience.core.record.time import Instant
 from agentexperience.core.record.values import LifecycleEvent, Record, Status
 from agentexperience.postgres.sealing.cipher import Column, DataKey, KeyRef
@@ -97,6 +98,7 @@ async def page(
     task_id: str | None,
     after: Position | None,
     only: UUID | None,
+    search: str | None,
 ) -> tuple[list[Listed], bool]:
     if only is not None:
         rows, tracked = await sessions.run(access, _page, "list_record", only)
@@ -105,8 +107,9 @@ async def page(
     while True:  # Another turn makes up for rows that could not be read, or were sealed and of another task.
         wanted = limit - len(listed)
         start = (after.created_at.to_datetime(), after.id) if after else (None, UUID(int=0))
+        name, *words = ("list_records",) if search is None else ("find_records", search)
         rows, tracked = await sessions.run(
-            access, _page, "list_records", list(statuses), wanted, *start, task_id
+            access, _page, name, list(statuses), wanted, *start, task_id, *words
         )
         found = _listed(await readable(sessions.vault, rows, access.scope))
         listed += (each for each in found if task_id in (None, each.record.task_id))
@@ -123,6 +126,17 @@ def _listed(found: Iterable[tuple[Record, Any]]) -> Iterator[Listed]:
     for record, row in found:
         at, count = row[12] or (None, 0)
         yield Listed(record, note_from(row[11]), at and Instant(at), count, *(row[13] or ()))
+
+
+async def failures(session: Session, after: Rank, limit: int) -> list[FailureTally] | None:
+    if not session.catalog.own:
+        return None
+    return [
+        FailureTally(Rank(solved, runs, key), calls, fixed_runs, tuple(examples))
+        for solved, runs, key, calls, fixed_runs, examples in await session.fetch(
+            "read_failures", *after, limit, EXAMPLES
+        )
+    ]
 
 
 async def count_injection(session: Session, injection: Injection) -> bool:
@@ -176,5 +190,6 @@ def _given(entry: Entry, key: DataKey | None) -> dict[str, object]:
         "verdict": record.payload.outcome.status,
         "metadata": to_json(record.payload.environment.metadata).decode(),
         "wordings": entry.wordings,
+        "failures": entry.failures,
     }
     return row if key is None else row | _sealed(record, key)

@@ -18,6 +18,7 @@ from agentexperience.core.record.index import (
 )
 from agentexperience.core.record.listed import Listed, Position
 from agentexperience.core.record.open_runs import KeyedRun
+from agentexperience.core.record.recurring import FailureTally, Rank
 from agentexperience.core.record.time import Instant
 from agentexperience.core.record.trials import Ended
 from agentexperience.core.record.values import Record, Status
@@ -111,8 +112,12 @@ class PostgresStore:
         task_id: str | None = None,
         after: Position | None = None,
         only: UUID | None = None,
+        search: str | None = None,
     ) -> tuple[list[Listed], bool]:
-        return await records.page(self.sessions, access, statuses, limit, task_id, after, only)
+        return await records.page(self.sessions, access, statuses, limit, task_id, after, only, search)
+
+    async def failures(self, access: Access, after: Rank, limit: int) -> list[FailureTally] | None:
+        return await self.sessions.run(access, records.failures, after, limit)
 
     async def postings(self, access: Access, terms: Sequence[str]) -> Postings | None:
         return await self.sessions.run(access, search.postings, terms)

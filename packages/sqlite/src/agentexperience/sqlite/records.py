@@ -8,6 +8,8 @@ from msgspec.structs import replace
 
 from agentexperience.core.identity import Scope
 from agentexperience.core.ports import Access
+from agentexperience.core.recall.finding import words_of
+from agentexperience.core.recall.terms import every_term
 from agentexperience.core.record.codec import encode_payload, to_json
 from agentexperience.core.record.index import Entry, Injection
 from agentexperience.core.record.listed import Listed, Position
@@ -17,6 +19,8 @@ from agentexperience.sqlite import postings
 from agentexperience.sqlite.retention import subject_erased
 from agentexperience.sqlite.rows import fields, json, listed, scope_number
 from agentexperience.sqlite.statements import sql
+
+_SAMPLE = 500
 
 
 def insert(connection: Connection, access: Access, entries: Sequence[Entry]) -> list[bool]:
@@ -54,12 +58,66 @@ def newest(
     limit: int,
     task_id: str | None,
     after: Position | None,
+    search: str | None,
 ) -> list[Listed]:
     at, id = (after.created_at, str(after.id)) if after else (2**63 - 1, "")
+    if search is None:
+        rows = _filtered(connection, scope, statuses, limit, task_id, at, id)
+    else:
+        rows = sorted(_found(connection, scope, statuses, limit, task_id, at, id, every_term(search)))
+    return tallied(connection, scope, [id for _, id in rows[:limit]])
+
+
+def _filtered(
+    connection: Connection,
+    scope: Scope,
+    statuses: Collection[Status],
+    limit: int,
+    task_id: str | None,
+    at: int,
+    id: str,
+) -> list[tuple[int, str]]:
     read = sql.listing_ids if task_id is None else sql.listing_ids_of_task
     bounds = {"fields": fields(scope), "task_id": task_id, "at": at, "id": id, "most": limit}
-    rows = sorted(row for status in statuses for row in read(connection, status=status, **bounds))
-    return tallied(connection, scope, [id for _, id in rows[:limit]])
+    return sorted(row for status in statuses for row in read(connection, status=status, **bounds))
+
+
+def _found(
+    connection: Connection,
+    scope: Scope,
+    statuses: Collection[Status],
+    limit: int,
+    task_id: str | None,
+    at: int,
+    id: str,
+    words: list[str],
+) -> list[tuple[int, str]]:
+    known = sql.find_scope(connection, fields=fields(scope))
+    if known is None or not words:
+        return []
+    if task_id is not None or Status.VALIDATED not in statuses:
+        few = _filtered(connection, scope, statuses, _SAMPLE, task_id, at, id)
+        if len(few) < _SAMPLE:
+            return list(sql.found_among(connection, ids=json([id for _, id in few]), words=json(words)))
+
+    def frequency(word: str) -> tuple[bool, int]:
+        reach = sql.word_reach(connection, scope=known[0], word=word, at=at, nth=_SAMPLE)
+        if reach is None:
+            return False, sql.word_count(connection, scope=known[0], word=word, at=at)
+        return True, reach
+
+    asked = {
+        "scope": known[0],
+        "words": json(words),
+        "statuses": json(statuses),
+        "task_id": task_id,
+        "at": at,
+        "id": id,
+    }
+    return [
+        *sql.found_unfiled(connection, **asked),
+        *sql.found_by_word(connection, word=min(words, key=frequency), most=limit, **asked),
+    ]
 
 
 def count_injection(connection: Connection, scope: Scope, injection: Injection) -> None:
@@ -93,7 +151,10 @@ def _insert(connection: Connection, access: Access, scope: int, entry: Entry) ->
     if number is None:
         return False
     note = entry.note and to_json(entry.note)
-    sql.add_payload(connection, record=number, note=note, payload=encode_payload(record.payload))
+    words = json(words_of(record))
+    sql.add_payload(connection, record=number, words=words, note=note, payload=encode_payload(record.payload))
+    for each in entry.failures:
+        sql.add_occurrence(connection, record=number, key=each.key, calls=each.calls, fixed=each.fixed)
     verdict = record.payload.outcome.status
     sql.count_run(
         connection,

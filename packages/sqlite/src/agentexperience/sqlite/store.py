@@ -20,10 +20,11 @@ from agentexperience.core.record.index import (
 )
 from agentexperience.core.record.listed import Listed, Position
 from agentexperience.core.record.open_runs import KeyedRun
+from agentexperience.core.record.recurring import FailureTally, Rank
 from agentexperience.core.record.time import Instant
 from agentexperience.core.record.trials import Ended
 from agentexperience.core.record.values import Record, Status
-from agentexperience.sqlite import archive, borrowing, keyed_runs, postings, records
+from agentexperience.sqlite import archive, borrowing, failures, keyed_runs, postings, records
 from agentexperience.sqlite.database import Database
 from agentexperience.sqlite.feedback import SqliteFeedback
 from agentexperience.sqlite.grants import SqliteGrants
@@ -81,10 +82,15 @@ class SqliteStore:
         task_id: str | None = None,
         after: Position | None = None,
         only: UUID | None = None,
+        search: str | None = None,
     ) -> tuple[list[Listed], bool]:
         if only is not None:
             return await self.database.read(records.tallied, access.scope, [only]), True
-        return await self.database.read(records.newest, access.scope, statuses, limit, task_id, after), True
+        read = self.database.read if search is None else self.database.scan
+        return await read(records.newest, access.scope, statuses, limit, task_id, after, search), True
+
+    async def failures(self, access: Access, after: Rank, limit: int) -> list[FailureTally]:
+        return await self.database.read(failures.tallies, access.scope, after, limit)
 
     async def postings(self, access: Access, terms: Sequence[str]) -> Postings:
         return await self.database.read(postings.read, access.scope, terms)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from agentexperience.core.benefit.policy import BenefitPolicy
+from agentexperience.core.benefit.results import Recent
 from agentexperience.core.benefit.view import View
 from agentexperience.core.identity import Authorization, Scope
 from agentexperience.core.record.time import Duration, Instant
@@ -28,6 +29,8 @@ class Cached:
     """Whether the view that the store keeps has been read, or is no longer needed."""
     loading: asyncio.Task[None] | None = None
     refreshing: asyncio.Task[None] | None = None
+    recent: Recent | None = None
+    summing: asyncio.Task[Recent | Exception] | None = None
 
     @property
     def idle(self) -> bool:
@@ -65,7 +68,7 @@ class ViewCache:
         """Make these scopes' verdicts due for a refresh."""
         for (scope, _), entry in self._entries.items():
             if scope in scopes:
-                entry.refreshed_at = None
+                entry.refreshed_at = entry.recent = entry.summing = None
 
     def refreshes(self) -> list[asyncio.Task[None]]:
         """Return those that are under way."""

@@ -5,6 +5,8 @@ from uuid import UUID
 
 import msgspec
 
+from agentexperience.core.record.time import Instant
+
 
 class Verdict(StrEnum):
     HELPS = "Helps"
@@ -70,3 +72,14 @@ class Estimate(Effect, frozen=True, kw_only=True):
     """False when the database has no tables for the holdout."""
     lessons: tuple[LessonEffect, ...] = ()
     models: tuple[ModelEffect, ...] = ()
+
+
+class Recent(msgspec.Struct, frozen=True, kw_only=True):
+    """An estimate that may have been made a while ago."""
+
+    estimate: Estimate
+    """It names at most 50 lessons: those that hurt, those that help, then those with the most runs."""
+    lessons: int
+    """How many lessons were measured."""
+    made_at: Instant
+    age_seconds: float = 0.0

@@ -5,10 +5,11 @@ from datetime import timedelta
 
 from agentexperience.core.benefit.contract import ContractEstimate
 from agentexperience.core.benefit.export import Export, MeasuredPage, Sink
-from agentexperience.core.benefit.results import Estimate
+from agentexperience.core.benefit.results import Estimate, Recent
 from agentexperience.core.block.listing import LessonPage
 from agentexperience.core.flows.estimates import read_contract_estimate, read_estimate
 from agentexperience.core.flows.export import export, measured
+from agentexperience.core.flows.recent import recent
 from agentexperience.core.flows.runtime import Runtime
 from agentexperience.core.flows.steering import learn_from
 from agentexperience.core.ports import Access
@@ -30,6 +31,13 @@ class Benefit:
         if provider is None:
             await learn_from(self._runtime, self._access, estimate, by_model)
         return estimate
+
+    async def recent(self, *, max_age: timedelta = timedelta(minutes=1)) -> Recent:
+        """Return an estimate with its age, for a page. A large holdout is summed once in `max_age`.
+
+        If a new sum takes over a second, the last one is returned while it goes on.
+        """
+        return await recent(self._runtime, self._access, max_age)
 
     async def contract_estimate(
         self,

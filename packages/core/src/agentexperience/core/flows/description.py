@@ -3,6 +3,7 @@
 import msgspec
 
 from agentexperience.core.block.listing import LessonView
+from agentexperience.core.block.timeline import TimelineCall
 from agentexperience.core.governance.confidence import Report
 from agentexperience.core.record.ledger import Logged
 from agentexperience.core.record.values import Record
@@ -17,6 +18,7 @@ class Description(msgspec.Struct, frozen=True, kw_only=True):
     record: Record
     lesson: LessonView
     """The block that an agent would get, or why none will."""
+    timeline: tuple[TimelineCall, ...]
     verified_runs: int
     """How many of the scope's runs with these steps verified. 0 where the store keeps no tally."""
     failed_runs: int

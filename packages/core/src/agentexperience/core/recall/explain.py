@@ -59,3 +59,8 @@ def why_omitted(omission: Omission, bar: float, min_relevance: float) -> str:
 
 def why_text_alone(fallback: Fallback) -> str:
     return _FALLBACKS[fallback]
+
+
+def why_nothing(fallback: Fallback | None) -> str:
+    meaning = "" if fallback else ", or is near it in meaning"
+    return f"No eligible record shares a search term with this request{meaning}."

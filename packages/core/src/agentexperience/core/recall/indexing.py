@@ -8,6 +8,7 @@ import msgspec
 
 from agentexperience.core.block.note import note_of
 from agentexperience.core.block.policy import BlockPolicy
+from agentexperience.core.block.recurring import occurrences
 from agentexperience.core.identity import Scope
 from agentexperience.core.recall.terms import Reading, stored_readings
 from agentexperience.core.record.erasure import subject_digest
@@ -43,6 +44,7 @@ def entry_for(
         events=events,
         lesson=lesson_number(record, steps, policy),
         has_fix=steps.has_fix,
+        failures=occurrences(record, steps),
         subject=subject_digest(record.scope, steps.subject),
         wordings=tuple(
             Wording(_digest(kind + " ".join(sorted(terms)).encode()), terms) for terms in wordings

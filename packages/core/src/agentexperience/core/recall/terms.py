@@ -65,6 +65,12 @@ def reading(text: str) -> Reading:
     return Reading(terms, sum(map(_BITS.__getitem__, STOP_WORDS.intersection(words))))
 
 
+def every_term(text: str) -> list[str]:
+    """Read a text for a person's search, which may be for a number or an ID."""
+    words = (word for word in _words(text) if word not in STOP_WORDS)
+    return list(dict.fromkeys(_term(word) or word[:_MAX_WORD] for word in words))
+
+
 def stored_readings(request: str) -> list[Reading]:
     """Read a request, whole first. A conversation is also read as it stood after each earlier turn."""
     turns = turns_of(request)

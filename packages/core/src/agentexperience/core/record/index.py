@@ -11,6 +11,7 @@ from agentexperience.core.errors import FormatError
 from agentexperience.core.record.codec import from_json
 from agentexperience.core.record.grants import Permit
 from agentexperience.core.record.note import Note
+from agentexperience.core.record.recurring import Occurrence
 from agentexperience.core.record.time import Instant
 from agentexperience.core.record.values import LifecycleEvent, Record, Status
 
@@ -50,6 +51,7 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
     """The digest of the note's subject, by which an erasure finds the record."""
     began: Instant | None = None
     """When the run began. If its subject has been erased since, the entry is not written."""
+    failures: tuple[Occurrence, ...] = ()
 
 
 class Noted(msgspec.Struct, frozen=True):
