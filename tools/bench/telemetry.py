@@ -1,10 +1,10 @@
-"""What telemetry adds to a recall. The variants take turns on each request, so that noise hits all alike."""
+"""What telemetry adds to a recall. The variants take short turns, so that noise hits all alike."""
 
 import random
 import statistics
-import time
 from collections.abc import Awaitable, Sequence
 from contextlib import ExitStack
+from functools import partial
 from unittest.mock import patch
 
 from opentelemetry.sdk.metrics import MeterProvider
@@ -18,10 +18,10 @@ from agentexperience.core.flows.retrieve import Recalled, Request
 from agentexperience.core.ports import Access
 from agentexperience.telemetry.emitter import Emitter
 from tools.bench import corpus
-from tools.bench.harness import IDENTITY, PATIENT, Bench, header, recall, row
+from tools.bench.harness import IDENTITY, PATIENT, Bench, header, recall, row, timed
 
-_TURNS = 10
-"""Rounds for each of `--repeat`."""
+_TURN = 10
+"""Requests in a row for one variant. A process has telemetry on or off, and does not switch at each call."""
 
 
 class Counting(SpanExporter):
@@ -51,28 +51,27 @@ async def compare(mine: ScopedMemory, rounds: int) -> dict[str, list[float]]:
     variants = {"no hook": (None, without_hook), "off": (None, ExitStack), "on": (emitter, ExitStack)}
     times: dict[str, list[float]] = {name: [] for name in variants}
     texts, order = corpus.shuffled(corpus.queries()), random.Random(0)
+    ask = timed(partial(recall, mine))
     for turn in range(rounds):
-        text = texts[turn % len(texts)]
-        await recall(mine, text)  # Whichever came first would otherwise fill the caches for the rest.
+        asked = [texts[(turn * _TURN + place) % len(texts)] for place in range(_TURN)]
+        await ask(asked)  # Whichever came first would otherwise fill the caches for the rest.
         for name in order.sample(list(variants), len(variants)):
             listener, arranged = variants[name]
             observer.install(listener)
             with arranged():
-                started = time.perf_counter()
-                await recall(mine, text)
-                times[name].append((time.perf_counter() - started) * 1000)
+                times[name] += await ask(asked)
         observer.install(None)
     tracers.shutdown()
-    if exporter.spans != rounds:
-        raise RuntimeError(f"{rounds} observed recalls exported {exporter.spans} spans")
+    if exporter.spans != len(times["on"]):
+        raise RuntimeError(f"{len(times['on'])} observed recalls exported {exporter.spans} spans")
     return times
 
 
 async def run(bench: Bench) -> None:
-    header("telemetry", "store", "records", "median ms", "median of each round's ratio to no hook")
+    header("telemetry", "store", "records", "median ms", "median of each request's ratio to no hook")
     async for where in bench.filled():
         async with Memory(where.url, settings=PATIENT) as memory:
-            times = await compare(memory.acting_as(IDENTITY), bench.repeat * _TURNS)
+            times = await compare(memory.acting_as(IDENTITY), bench.repeat)
         for name, own in times.items():
             ratio = statistics.median(a / b for a, b in zip(own, times["no hook"], strict=True))
             row(name, where.store, f"{where.size:,}", f"{statistics.median(own):.3f}", f"{ratio:.3f}")

@@ -17,6 +17,8 @@ from agentexperience.telemetry.names import ATTRIBUTES, CORE, OPERATIONS, PREFIX
 # The SDK's default buckets suit milliseconds, and would put every operation in the first.
 _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0)
 _OK, _ERROR = trace.Status(trace.StatusCode.OK), trace.Status(trace.StatusCode.ERROR)
+_NO_EXEMPLAR = trace.set_span_in_context(trace.INVALID_SPAN, Context())
+"""Sampling one takes time, and the duration's leads to the same span."""
 
 
 class _Meter:
@@ -78,7 +80,7 @@ class Emitter:
                 "nested": row.source == CORE and _nested(operation),
             }
             dimensions = {**common, "outcome": outcome}
-            meter.count.add(1, dimensions, inner)
+            meter.count.add(1, dimensions, _NO_EXEMPLAR)
             meter.duration.record(seconds, dimensions, inner)
             if fault is not None:
                 meter.failures.add(1, {**common, "error.class": str(fault)}, inner)
