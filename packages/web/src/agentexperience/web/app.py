@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from agentexperience.core import Event, ExperienceError, Identity, Memory, UsageError
 from agentexperience.core.callbacks import MaybeAwaitable, call
 from agentexperience.core.flows.runtime import cause
-from agentexperience.web import guard, pages, render
+from agentexperience.web import changes, guard, pages, render
 from agentexperience.web.visit import Visit, permissions
 
 Identify = Callable[[Request], MaybeAwaitable[Identity | None]]
@@ -20,9 +20,25 @@ Allow = Iterable[str] | Callable[[Request, Identity], MaybeAwaitable[Iterable[st
 View = Callable[[Visit], Awaitable[Response]]
 
 _STATIC = Path(__file__).parent / "static"
+_OUTAGE = "The store failed or did not answer. Try again; the server's log has the cause."
 _GET, _POST = ["GET"], ["POST"]
 _VIEWS: list[tuple[str, list[str], View]] = [
     ("/", _GET, pages.lessons),
+    ("/records/{id}", _GET, pages.record),
+    ("/records/{id}/revoke", _GET + _POST, changes.revoke),
+    ("/records/{id}/supersede", _GET + _POST, changes.supersede),
+    ("/records/{id}/erase", _GET + _POST, changes.erase),
+    ("/try", _GET + _POST, pages.try_request),
+    ("/benefit", _GET, pages.benefit),
+    ("/failures", _GET, pages.failures),
+    ("/api/lessons", _GET, pages.lessons),
+    ("/api/records/{id}", _GET, pages.record),
+    ("/api/records/{id}/revoke", _POST, changes.revoke),
+    ("/api/records/{id}/supersede", _POST, changes.supersede),
+    ("/api/records/{id}/erase", _POST, changes.erase),
+    ("/api/try", _POST, pages.try_request),
+    ("/api/benefit", _GET, pages.benefit),
+    ("/api/failures", _GET, pages.failures),
 ]
 
 
@@ -86,7 +102,7 @@ class _Console:
             self._memory.report(
                 Event(operation="console", outcome="Failed", failed=True, reason=cause(error))
             )
-            raise pages.outage() from None
+            raise HTTPException(503, _OUTAGE, {"Retry-After": "5"}) from None
 
     def _route(self, request: Request, path: str) -> View:
         methods: set[str] = set()
