@@ -47,8 +47,10 @@ EMPTIED = {
     *("injections", "holdout_assignments", "provider_assignments", "provider_holdout_assignments"),
     *("grants", "grant_events", "payloads", "notes", "lessons", "wordings", "copies", "postings"),
     *("vectors", "embeddings", "keyed_runs", "trial_runs", "trial_lessons", "benefit_views"),
+    *("failures", "occurrences"),
 }
 WRITTEN_BY_OTHERS = {"failure_signatures", "runs", "backlog"}  # Filled in the test of the contract's purge.
+FILED_IN_BATCHES = {"words"}  # SQLite fills it at each 128th record, as in the test of that.
 KEPT = {
     "records": "tombstones",
     "grant_access": "who was shown which ID",
@@ -158,7 +160,7 @@ async def test_a_planted_word_is_nowhere_and_every_table_is_accounted_for(open_m
     operator = memory.acting_as(identity)
     assert (await operator.recall(REQUEST)).lessons
     before = await inside.counts()
-    assert set(before) - EMPTIED - WRITTEN_BY_OTHERS - set(KEPT) == set()
+    assert set(before) - EMPTIED - WRITTEN_BY_OTHERS - FILED_IN_BATCHES - set(KEPT) == set()
     assert [name for name in EMPTIED if before.get(name) == 0] == []
     assert inside.holds(WORD)
 
@@ -175,6 +177,21 @@ async def test_a_planted_word_is_nowhere_and_every_table_is_accounted_for(open_m
     assert not inside.holds(WORD)
     assert not (await operator.recall(REQUEST)).lessons
     assert not (await acting(memory, identity, team="night").recall(REQUEST)).lessons
+
+
+@pytest.mark.parametrize("url", ["sqlite"], indirect=True)
+async def test_words_that_were_filed_in_a_batch_are_erased(memory, identity, inside):
+    mine = acting(memory, identity)
+    runs = [mine.run("triage", task=REQUEST, recall=False) for _ in range(130)]
+    for run in runs:
+        run.verdict(True)
+    await mine.finalize_all(runs)
+    assert (await inside.counts())["words"]
+
+    assert (await mine.retention.erase(subject=WORD)).records == 130
+
+    assert await inside.left() == {}
+    assert not inside.holds(WORD)
 
 
 @pytest.mark.parametrize("url", ["postgres"], indirect=True)

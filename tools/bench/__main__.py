@@ -12,7 +12,7 @@ from tools import testdb
 from tools.bench.harness import Bench
 
 QUICK = ("api", "conversations", "maf", "command")
-SLOW = ("relevance", "replay", "peers", "scale", "benefit", "verdicts", "protection", "telemetry")
+SLOW = ("relevance", "replay", "peers", "scale", "benefit", "verdicts", "protection", "web", "telemetry")
 STORES = ("sqlite", "postgres")
 
 

@@ -93,7 +93,13 @@ async def run(bench: Bench) -> None:
 
 async def _filled(bench: Bench, store: str, runs: int) -> Filled:
     where = await bench.fill(store, _RECORDS, f"benefit-{runs}")
-    sizes = {"runs": runs, "block": _BLOCK, "starts": _RECORDS - _BLOCK + 1}
+    await assign(where, runs=runs, records=_RECORDS)
+    return where
+
+
+async def assign(where: Filled, *, runs: int, records: int) -> None:
+    """Fill the holdout of a store that has one scope."""
+    sizes = {"runs": runs, "block": _BLOCK, "starts": records - _BLOCK + 1}
     if where.postgres:
         owner = await asyncpg.connect(where.postgres.superuser_url)
         await owner.execute(_POSTGRES.format(**sizes))
@@ -102,7 +108,6 @@ async def _filled(bench: Bench, store: str, runs: int) -> Filled:
     else:
         with closing(sqlite3.connect(where.url)) as connection:
             connection.executescript(f"PRAGMA cache_size = -400000; {_SQLITE.format(**sizes)}")
-    return where
 
 
 def _alone(url: str, name: str, runs: int) -> list[str]:

@@ -411,3 +411,15 @@ def test_the_ring_in_the_environment_signs_an_import_and_checks_a_recall():
     assert "release_lock" not in refused.stdout
     assert "does not match its signature" in refused.stderr
     assert "none confirms this record's content" in run("show", item["id"], env=theirs).stdout
+
+
+def test_search_failures_explanations_and_marks_come_from_the_same_structs():
+    run("import", entries=[logged(), logged("Find a lost parcel", verified=False)])
+    [lesson] = listed("lessons", "--search", "stuck refund")
+    [failure] = listed("failures")
+    [chosen] = json.loads(run("recall", REQUEST, "--explain", "--json").stdout)["lessons"]
+
+    assert (failure["tool"], failure["runs"], failure["fix"]) == ("release_lock", 2, lesson["id"])
+    assert run("failures").stdout.splitlines()[1].split()[:5] == ["release_lock", "error", "2", "2", "2"]
+    assert f"Chosen because {chosen['why']}." in run("recall", REQUEST, "--explain").stdout
+    assert "[fixed by 2]" in run("show", lesson["id"], "--detail", "full").stdout

@@ -155,6 +155,19 @@ async def test_records_from_before_our_schema_are_found_and_folded_after_it(dotn
     assert (lesson.id, lesson.total_runs, lesson.components[0].value) == (ids[-1], 3, pytest.approx(1))
 
 
+async def test_search_needs_nothing_of_ours_and_failures_are_counted_from_the_migration_on(dotnet):
+    async with Memory(dotnet.app_url) as memory:
+        mine = memory.acting_as(IDENTITY)
+        wanted, _ = await mine.finalize_all([fixed(mine), fixed(mine, "a parcel is lost")])
+        assert [each.id for each in (await mine.lessons(search="locks")).items] == [wanted.id]
+        assert not (await mine.failures()).tracked
+    async with Memory(dotnet.owner_url) as owner:
+        await owner.migrate()
+        [failure] = (await owner.acting_as(IDENTITY).failures()).items
+    assert (failure.tool, failure.error_class, failure.runs, failure.fixed_runs) == ("unlock", None, 2, 2)
+    assert failure.fix == failure.example
+
+
 async def test_another_librarys_erasure_takes_our_rows_too(database, mine):
     older, newer = [(await fixed(mine).finish()).id for _ in range(2)]
     purge = "SELECT agent_experience.purge_experience_record($1, $2, $3, $4, $5, $6, $7, NULL, now())"

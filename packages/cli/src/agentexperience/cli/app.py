@@ -18,6 +18,7 @@ COMMANDS = {
     "doctor": ("doctor:command", "Check the database, and say how to fix each problem."),
     "erase": ("erase:command", "Erase a record, or all of a subject's data, for good."),
     "export": ("benefit:export", "Write the lessons that are measured as helping to a file."),
+    "failures": ("failures:command", "List recurring failures, those with no known fix first."),
     "grant": ("grant:command", "Share records with other scopes, and see who read them."),
     "history": ("history:command", "List every change to a record, oldest first."),
     "import": ("import_runs:command", "Learn from logged runs."),

@@ -44,6 +44,7 @@ def _listing(page: LessonPage, *, header: bool = True) -> str:
 )
 @click.option("--eligible", is_flag=True, help="List only lessons that an agent can be given.")
 @click.option("--task", metavar="TASK_ID", help="List only this kind of task.")
+@click.option("--search", metavar="WORDS", help="List only records that hold all these words.")
 @click.option("--after", metavar="CURSOR", help="Go on where an earlier listing stopped.")
 @click.option(
     "--all", "everything", is_flag=True, help="List them all, whatever --limit. With --json, one a line."
@@ -55,6 +56,7 @@ def command(
     statuses: tuple[str, ...],
     eligible: bool,
     task: str | None,
+    search: str | None,
     after: str | None,
     everything: bool,
     as_json: bool,
@@ -63,7 +65,12 @@ def command(
 
     async def read(mine: ScopedMemory, most: int, cursor: str | None) -> LessonPage:
         return await mine.lessons(
-            limit=most, statuses=statuses or None, task_id=task, include_ineligible=not eligible, after=cursor
+            limit=most,
+            statuses=statuses or None,
+            task_id=task,
+            include_ineligible=not eligible,
+            after=cursor,
+            search=search,
         )
 
     async def stream(mine: ScopedMemory) -> bool:
@@ -93,5 +100,5 @@ def command(
         return bool(page.items)
 
     if not with_memory(stream if everything else one_page):
-        which = "more " if after else "such " if statuses or eligible or task else ""
+        which = "more " if after else "such " if statuses or eligible or task or search else ""
         notice(f"No {which}lessons in {scope_name()}.")

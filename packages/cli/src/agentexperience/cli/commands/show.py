@@ -10,7 +10,7 @@ from agentexperience.cli.commands.history import events_table
 from agentexperience.cli.options import id_argument, json_option, shared, shared_options
 from agentexperience.cli.session import no_record, with_memory
 from agentexperience.cli.terminal import counted, echo, echo_json, moment, one_line, table
-from agentexperience.core import Description, Record
+from agentexperience.core import Description
 from agentexperience.core.record.codec import record_to_json, to_json
 from agentexperience.core.text import clip, collapse
 
@@ -54,11 +54,15 @@ def _evidence(found: Description) -> str:
     return f"{title}\n{table([('WHEN', 'KIND', 'SOURCE', 'COUNTED', 'RUN', 'WHO'), *rows])}"
 
 
-def _run(record: Record) -> Iterator[str]:
-    yield f"Request: {record.payload.task_summary or '(none)'}"
-    calls = (call for attempt in record.payload.attempts for call in attempt.tool_calls)
-    for number, call in enumerate(calls, 1):
-        yield f"{number:>3}. {call.tool_name} {clip(to_json(call.arguments).decode(), _LINE)}"
+def _run(found: Description) -> Iterator[str]:
+    yield f"Request: {found.record.payload.task_summary or '(none)'}"
+    for call in found.timeline:
+        mark = "  [part of a fix]" if call.part_of_fix else ""
+        if call.fixes:
+            mark = f"  [fixes {', '.join(map(str, call.fixes))}]"
+        elif call.failed:
+            mark = f"  [fixed by {call.fixed_by}]" if call.fixed_by else "  [not fixed]"
+        yield f"{call.number:>3}. {call.tool} {clip(to_json(call.arguments).decode(), _LINE)}{mark}"
         outcome = f"returned: {call.result or ''}" if call.error is None else f"failed: {call.error}"
         yield f"     {clip(collapse(outcome), _LINE)}"
 
@@ -80,7 +84,7 @@ def command(id: UUID, as_json: bool) -> None:
         return
     sections = [_facts(found), found.lesson.block.rstrip("\n")]
     if shared("detail") == "full":
-        sections.append("\n".join(map(one_line, _run(found.record))))
+        sections.append("\n".join(map(one_line, _run(found))))
     if found.evidence:
         sections.append(_evidence(found))
     if found.history:

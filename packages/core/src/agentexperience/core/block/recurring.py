@@ -86,9 +86,8 @@ def _under(key: str, record: Record, note: Note) -> Iterator[Mark]:
     for mark in marks(record, note):
         if mark.failed and _key(mark.tool, mark.error_class) == key:
             yield mark
-        elif (
-            mark.failed and _key(mark.tool, None) == key
-        ):  # PostgreSQL counts another library's by tool alone.
+        elif mark.failed and _key(mark.tool, None) == key:
+            # PostgreSQL counts another library's record by tool alone.
             yield mark._replace(error_class=None)
 
 
