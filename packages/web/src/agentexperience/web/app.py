@@ -120,7 +120,7 @@ class _Console:
 
 
 def _own_path(scope: Scope) -> str:
-    """Return the path below the mount. A server's `root_path` is part of `path`, and FastAPI's may not be."""
+    """Return the path below the mount. `path` may or may not begin with a proxy's `root_path`."""
     path: str = scope["path"]
     root = scope.get("root_path", "").rstrip("/")
     for prefix in (root, root.removeprefix(scope.get("app_root_path", root))):
