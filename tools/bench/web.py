@@ -57,13 +57,13 @@ async def _pages(mine: ScopedMemory, size: int) -> dict[str, tuple[str, dict[str
         "Lessons": ("/", {}),
         "Lessons, a deep page": ("/", deep),
         "Lessons, by status and task": ("/", {"status": "Validated", "task": "task"}),
-        "Search for a word in every record": ("/", {"search": "task"}),
-        "Search, a deep page": ("/", {"search": "task", **deep}),
-        "Search with a status that none has": ("/", {"search": "task", "status": "Revoked"}),
-        "Search for a request's longest word": ("/", {"search": "{word}"}),
-        "Search for a word in none": ("/", {"search": "zqxzqx"}),
+        "Search for a word in every record": ("/", {"q": "task"}),
+        "Search, a deep page": ("/", {"q": "task", **deep}),
+        "Search with a status that none has": ("/", {"q": "task", "status": "Revoked"}),
+        "Search for a request's longest word": ("/", {"q": "{word}"}),
+        "Search for a word in none": ("/", {"q": "zqxzqx"}),
         "One record": (f"/records/{loading.record_id(size // 2)}", {}),
-        "Try a request": ("/try", {"request": "{text}"}),
+        "Try a request": ("/try", {"text": "{text}"}),
         "Benefit": ("/benefit", {}),
         "Failures": ("/failures", {}),
         "Failures, a deep page": ("/failures", {"after": failures.next or ""}),
@@ -73,4 +73,8 @@ async def _pages(mine: ScopedMemory, size: int) -> dict[str, tuple[str, dict[str
 async def _view(client: httpx.AsyncClient, path: str, query: dict[str, str], text: str) -> None:
     word = max(text.split(), key=len)
     params = {name: value.format(text=text, word=word) for name, value in query.items()}
-    (await client.get(path, params=params)).raise_for_status()
+    if path == "/try":
+        response = await client.post(path, data=params, headers={"sec-fetch-site": "same-origin"})
+    else:
+        response = await client.get(path, params=params)
+    response.raise_for_status()

@@ -45,7 +45,7 @@ def get(connection: Connection, scope: Scope, ids: Sequence[UUID | str]) -> list
     return [listed(row, scope) for row in sql.get_records(connection, ids=json(ids), fields=fields(scope))]
 
 
-def tallied(connection: Connection, scope: Scope, ids: Sequence[UUID]) -> list[Listed]:
+def tallied(connection: Connection, scope: Scope, ids: Sequence[UUID | str]) -> list[Listed]:
     counts = {id: runs for id, *runs in sql.listing_run_counts(connection, ids=json(ids))}
     rows = ((row, counts.get(str(row.record.id), (0, 0))) for row in get(connection, scope, ids))
     return [replace(row, verified_runs=verified, failed_runs=failed) for row, (verified, failed) in rows]

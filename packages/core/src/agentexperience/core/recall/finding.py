@@ -21,4 +21,6 @@ def asked(search: str | None) -> str | None:
 def words_of(record: Record) -> list[str]:
     """Return the terms of the text that the contract's own index holds."""
     reflection = record.payload.reflection
-    return every_term(summary(record.task_id, record.payload.task_summary, reflection and reflection.lesson))
+    return every_term(
+        summary(record.task_id, record.payload.task_summary, reflection.lesson if reflection else None)
+    )
