@@ -76,12 +76,13 @@ async def try_request(visit: Visit) -> Response:
 async def benefit(visit: Visit) -> Response:
     if (limit := visit.limit()) < 1:
         raise UsageError("limit must be at least 1")
-    estimate = await visit.mine.benefit.estimate()
     if visit.as_json:
-        return render.data(estimate)
+        return render.data(await visit.mine.benefit.estimate())
+    recent = await visit.mine.benefit.recent(lessons=limit)
+    estimate = recent.estimate
     effects = {str(effect.id): effect for effect in estimate.lessons}
     rows = [(effects[row[0]], row) for row in words.lessons(estimate.lessons)[1 : limit + 1]]
-    return render.page(visit, "benefit.html", estimate=estimate, lessons=rows)
+    return render.page(visit, "benefit.html", estimate=estimate, recent=recent, lessons=rows)
 
 
 async def failures(visit: Visit) -> Response:

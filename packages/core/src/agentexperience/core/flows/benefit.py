@@ -32,12 +32,12 @@ class Benefit:
             await learn_from(self._runtime, self._access, estimate, by_model)
         return estimate
 
-    async def recent(self, *, max_age: timedelta = timedelta(minutes=1)) -> Recent:
+    async def recent(self, *, max_age: timedelta = timedelta(minutes=1), lessons: int = 50) -> Recent:
         """Return an estimate with its age, for a page. A large holdout is summed once in `max_age`.
 
         If a new sum takes over a second, the last one is returned while it goes on.
         """
-        return await recent(self._runtime, self._access, max_age)
+        return await recent(self._runtime, self._access, max_age, lessons)
 
     async def contract_estimate(
         self,

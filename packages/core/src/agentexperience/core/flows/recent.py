@@ -16,11 +16,12 @@ from agentexperience.core.record.time import Duration
 
 _CHEAP_RUNS = 500
 """An estimate over fewer is made again each time."""
-_MOST_LESSONS = 50
 _WAIT = 1.0
 
 
-async def recent(runtime: Runtime, access: Access, max_age: timedelta) -> Recent:
+async def recent(runtime: Runtime, access: Access, max_age: timedelta, lessons: int) -> Recent:
+    if type(lessons) is not int or lessons < 0:
+        raise UsageError("lessons must be a whole number, at least 0")
     if not isinstance(max_age, timedelta) or max_age < timedelta(0):
         raise UsageError("max_age must be a timedelta, at least 0")
     entry = runtime.views.entry((access.scope, access.authorization))
@@ -35,7 +36,12 @@ async def recent(runtime: Runtime, access: Access, max_age: timedelta) -> Recent
             raise made
         assert made is not None
         kept = made
-    return replace(kept, age_seconds=max(runtime.now() - kept.made_at, 0) / Duration.of(timedelta(seconds=1)))
+    estimate = replace(kept.estimate, lessons=kept.estimate.lessons[:lessons])
+    return replace(
+        kept,
+        estimate=estimate,
+        age_seconds=max(runtime.now() - kept.made_at, 0) / Duration.of(timedelta(seconds=1)),
+    )
 
 
 async def _make(runtime: Runtime, access: Access, entry: Cached) -> Recent | Exception:
@@ -48,7 +54,7 @@ async def _make(runtime: Runtime, access: Access, entry: Cached) -> Recent | Exc
             Event(operation="benefit_refresh", outcome="NotRefreshed", failed=True, reason=cause(error))
         )
         return error
-    lessons = tuple(sorted(estimate.lessons, key=_most_telling)[:_MOST_LESSONS])
+    lessons = tuple(sorted(estimate.lessons, key=_most_telling))
     made = Recent(estimate=replace(estimate, lessons=lessons), lessons=len(estimate.lessons), made_at=began)
     if entry.summing is asyncio.current_task():  # Otherwise an erasure has overtaken it.
         runs = sum(arm.runs + arm.pending for arm in (estimate.treatment, estimate.holdout))
