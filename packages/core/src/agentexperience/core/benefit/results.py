@@ -78,7 +78,7 @@ class Recent(msgspec.Struct, frozen=True, kw_only=True):
     """An estimate that may have been made a while ago."""
 
     estimate: Estimate
-    """It names as many lessons as were asked for: those that hurt, those that help, then those with the most runs."""
+    """Its lessons are cut short: those that hurt, those that help, then those with the most runs."""
     lessons: int
     """How many lessons were measured."""
     made_at: Instant
