@@ -52,7 +52,8 @@ TABLE = {  # The source, the outcomes and the attributes, which are None where t
     "reflect": (C, "Unknown Verified Failed", "run_id reflection_id"),
     "finalize": (
         C,
-        "Validated Quarantined AlreadyFinalized StorageDenied NotAuthorized RunNotFound RunNotFinished Failed",
+        "Validated Quarantined AlreadyFinalized StorageDenied NotAuthorized RunNotFound RunNotFinished"
+        " Failed",
         "run_id stage experience_id reflection.screening_refusal reuse_evidence.submitted",
     ),
     "lifecycle.commit": (
