@@ -68,6 +68,15 @@ async def test_no_identity_gets_nothing(visit, mine, id):
     assert (await mine.get(id)).status == "Validated"
 
 
+async def test_every_answer_forbids_scripts_framing_and_caching(visit, id):
+    for response in [*await read_all(visit(), id), *await read_all(visit(None), id)]:
+        policy = set(response.headers["content-security-policy"].split("; "))
+
+        assert {"default-src 'none'", "style-src 'self'", "frame-ancestors 'none'"} <= policy
+        assert not any(rule.startswith("script-src") for rule in policy)
+        assert response.headers["cache-control"] == "no-store"
+
+
 async def test_an_identity_outside_its_authorization_gets_nothing(visit, identity, id):
     stranger = replace(identity, authorization=Authorization(principal="eve", tenant="globex"))
 
