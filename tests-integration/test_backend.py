@@ -134,7 +134,7 @@ async def test_four_workers_serve_two_tenants(database, tmp_path):
         assert replies == [REFUNDED, REFUSED]
 
         (lesson,) = (await acme.lessons()).items
-        for path in ("/console/",):
+        for path in ("/console/", "/console/api/lessons"):
             pages = [await d.get(path, auth=auth(tenant, "console")) for tenant in KEYS]
             assert [(page.status_code, str(lesson.id) in page.text) for page in pages] == [
                 (200, True),
@@ -143,6 +143,9 @@ async def test_four_workers_serve_two_tenants(database, tmp_path):
             for wrong in (None, auth("acme", "chat")):
                 refused = await d.get(path, auth=wrong)
                 assert (refused.status_code, refused.headers["WWW-Authenticate"]) == (401, "Basic")
+        for path in (f"/console/records/{lesson.id}", f"/console/api/records/{lesson.id}"):
+            callers = (*(auth(tenant, "console") for tenant in KEYS), None)
+            assert [(await d.get(path, auth=each)).status_code for each in callers] == [200, 404, 401]
 
         # The verifying call has succeeded when the first word arrives. Then the client goes.
         async with AsyncExitStack() as more:

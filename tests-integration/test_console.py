@@ -2,6 +2,7 @@
 
 import json
 import re
+from datetime import UTC, datetime, timedelta
 from uuid import uuid4
 
 import httpx
@@ -11,8 +12,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from agentexperience.core import Authorization, Memory, Scope, UsageError
+from agentexperience.core import (
+    Administration,
+    Authorization,
+    BlockPolicy,
+    Memory,
+    Scope,
+    Settings,
+    UsageError,
+)
 from agentexperience.core.record.codec import to_json
+from agentexperience.core.reflect.model import ModelReflector, Reply
+from agentexperience.core.verify.evidence import evidence_of, verdict_of
 from agentexperience.web import Permission, console
 from agentexperience.web.render import legible
 
@@ -119,6 +130,69 @@ async def test_stored_content_needs_a_permission_or_full_detail(visit, mine, ope
     assert await seen(visit(memory=open_memory(detail="full"))) == set("12345")
 
 
+def planted(field):
+    return f"\"'><img data-planted={field}>"
+
+
+class PlantingModel(ModelReflector):
+    async def ask(self, instructions, message):
+        texts = {name: planted(name) for name in ("lesson", "reuseGuidance")}
+        lists = ("successfulApproaches", "failedApproaches", "preconditions", "warnings")
+        return Reply(
+            text=json.dumps(texts | {name: [planted(name)] for name in lists}), models=(planted("model"),)
+        )
+
+
+@pytest.mark.parametrize("layout", ["brief", "compact", "verbose"])
+async def test_markup_from_models_verifiers_and_operators_stays_text(visit, open_memory, identity, layout):
+    def verify(run, round):
+        names = {name: planted(f"evidence_{name}") for name in ("kind", "producer", "detail")}
+        return verdict_of(evidence_of(round, planted("check"), True, **names))
+
+    memory = open_memory(Settings(block=BlockPolicy(layout=layout, detail="full")), reflector=PlantingModel())
+    who = replace(identity, scope=replace(identity.scope, team=planted("team")))
+    reader = replace(identity, scope=replace(identity.scope, team="reader"))
+    mine, ids = memory.acting_as(who), []
+    for _ in range(2):
+        async with mine.run(
+            "triage", task=TASK, verify=verify, metadata={planted("key"): planted("value")}
+        ) as run:
+            run.set_model(planted("agent_model"))
+            run.record_call("refund", {"card": planted("argument")}, error=planted("error"))
+            run.record_call("refund", {"card": planted("fix")}, result="ok")
+        ids.append((await mine.finalize(run)).id)
+    applied = await mine.confidence.apply(
+        ids[0],
+        event_id=uuid4(),
+        evidence_id=uuid4(),
+        kind="Supporting",
+        source="Machine",
+        run_id=run.id,
+        round_id=(await mine.get(ids[1])).payload.closed_round_id,
+        occurred_at=datetime.now(UTC),
+        **{name: planted(f"update_{name}") for name in ("reason", "producer", "detail")},
+    )
+    assert applied.outcome == "Applied"
+    admin = Administration(planted("admin"), authorized_at=datetime.now(UTC))
+    await mine.grants.issue(
+        ids[0], to=reader.scope, reason=planted("grant"), expires=timedelta(days=1), admin=admin
+    )
+    web = visit(who, memory, allow=ALL)
+
+    responses = [*await read_all(web, ids[0]), *await read_all(visit(reader, memory), ids[0])]
+    await mine.lifecycle.supersede(ids[1], ids[0], reason=planted("superseded"))
+    responses.append(await web.post(f"/records/{ids[0]}/revoke", json={"reason": planted("revoked")}))
+    responses += [*await read_all(web, ids[0]), *await read_all(web, ids[1])]
+
+    pages = "".join(each.text for each in responses if each.headers["content-type"] != "application/json")
+    assert "<img data-planted" not in pages
+    shown = set(re.findall(r"&lt;img data-planted=(\w+)&gt;", pages))
+    assert shown >= {
+        *("lesson", "reuseGuidance", "preconditions", "warnings", "check", "key", "value", "agent_model"),
+        *("argument", "error", "fix", "update_reason", "update_detail", "superseded", "revoked", "team"),
+    }
+
+
 async def test_changes_are_off_unless_allowed_for_the_caller(visit, identity, mine, id):
     async def allow(request, who):
         return {"revoke"} if who.principal == "ada" else ()
@@ -221,6 +295,110 @@ async def test_bad_input_is_named(visit, id):
     assert (await web.post("/try", json={"text": "x" * 300_000})).status_code == 413
     assert (await web.get("/records/7")).status_code == 404
     assert (await web.get(f"/api/records/{id}/revoke")).status_code == 405
+
+
+@pytest.mark.parametrize("layout", ["brief", "compact", "verbose"])
+@pytest.mark.parametrize("detail", ["safe", "full"])
+async def test_the_home_page_shows_the_fix_in_every_layout(
+    visit, open_memory, mine, learn, id, layout, detail
+):
+    await learn(mine, "book a flight", "book")
+    web = visit(memory=open_memory(Settings(block=BlockPolicy(layout=layout, detail=detail))))
+
+    home, listed = (await web.get("/")).text, (await web.get("/api/lessons")).json()["items"]
+
+    assert [(each["steps"], each["fixes"]) for each in listed] == [
+        ("book", []),
+        ("refund ×2", ["refund(force=false)"]),
+    ]
+    assert "<code>refund(force=false)</code>" in home
+    assert "No fix. Steps: book" in home
+
+
+async def test_odd_queries_and_ids_are_never_a_server_error(visit, id):
+    web = visit(allow=ALL)
+    odd = (
+        "%00",
+        "a%00b",
+        "%ff",
+        "%ed%a0%80",
+        "9" * 5000,
+        "9" * 30,
+        "-1",
+        "f" * 48,
+        "07" + "f" * 23,
+        "%0d%0a",
+    )
+
+    for path, names in {
+        "/": ("q", "status", "task", "eligible", "limit", "after"),
+        "/failures": ("limit", "after"),
+        "/benefit": ("limit",),
+    }.items():
+        for name in names:
+            responses = [await web.get(f"{path}?{name}=1&{name}={value}") for value in odd]
+            assert codes(responses) <= {200, 400}, (path, name)
+    for other in (*odd, "0" * 32, "f" * 32):
+        assert codes([await web.get(f"{api}/records/{other}") for api in ("", "/api")]) == {404}, other[:40]
+        assert codes(await change_all(web, other)) <= {400, 404}, other[:40]
+    for text in ("a\0b", "\u202e", "word " * 40_000):
+        assert (await web.post("/try", json={"text": text})).status_code in (200, 400)
+    for reason in ("a\0b", "x" * 200_000):
+        assert (await web.post(f"/records/{id}/revoke", json={"reason": reason})).status_code in (
+            200,
+            400,
+            409,
+        )
+
+
+async def test_an_erased_record_is_gone_and_a_quarantined_one_says_why(visit, mine, learn, id):
+    web = visit(allow=ALL)
+    failed = await learn(mine, TASK, fix=True, passed=False)
+    await mine.retention.erase(id)
+
+    responses = await read_all(web, id)
+
+    assert [each.url.path for each in responses if each.status_code != 200] == [
+        f"/records/{id}",
+        f"/api/records/{id}",
+    ]
+    assert not any(str(id) in each.text for each in responses)
+    assert codes(await read_all(web, failed)) == {200}
+    assert "status Quarantined is never retrieved" in (await web.get(f"/records/{failed}")).text
+
+
+async def test_a_borrowed_lesson_can_be_tried_but_not_opened_or_changed(visit, memory, identity, learn):
+    lender, reader = (replace(identity, scope=replace(identity.scope, team=team)) for team in "ab")
+    owner = memory.acting_as(lender)
+    id = await learn(owner, TASK, fix=True)
+    admin = Administration("dana", authorized_at=datetime.now(UTC))
+    await owner.grants.issue(id, to=reader.scope, reason="same", expires=timedelta(days=1), admin=admin)
+    web = visit(reader, allow=ALL)
+
+    tried = (await web.post("/try", json={"text": TASK})).text
+
+    assert ">Borrowed<" in tried
+    assert f"/records/{id}" not in tried
+    assert codes([await web.get(f"/records/{id}"), *await change_all(web, id)]) == {404}
+
+
+@pytest.mark.parametrize("mount", ["/console", "/console/"])
+async def test_a_mount_opens_with_or_without_its_slash(memory, identity, mount):
+    host = FastAPI()
+    host.mount(mount, console(memory, identify=lambda _: identity))
+
+    for path in ("/console", "/console/"):
+        assert "No lessons yet" in (await client(host).get(path, follow_redirects=True)).text
+
+
+async def test_an_identify_that_breaks_lets_nobody_in(memory, id):
+    def broken(request):
+        raise KeyError("session")
+
+    with pytest.raises(KeyError):
+        await client(console(memory, identify=broken)).get("/")
+    with pytest.raises(UsageError, match="Identity"):
+        await client(console(memory, identify=lambda _: True)).get("/")
 
 
 async def test_an_outage_is_a_503_whose_cause_goes_to_the_host(identity, tmp_path):

@@ -1,5 +1,6 @@
 """What the console and the command read: search, recurring failures, timelines and a recent estimate."""
 
+import asyncio
 from datetime import timedelta
 
 import pytest
@@ -37,6 +38,14 @@ async def counted(mine, limit=50):
         rows += [(f.tool, f.error_class, f.runs, f.calls, f.fixed_runs, f.fix) for f in page.items]
         if (after := page.next) is None:
             return rows
+
+
+async def test_a_cancelled_call_is_no_recurring_failure(mine):
+    await fail(mine, "search", asyncio.CancelledError(), passed=False)
+    await fail(mine, "search", asyncio.CancelledError(), fix=True)
+    id = await fail(mine, "refund", asyncio.CancelledError(), "exit 3", fix=True)
+
+    assert await counted(mine) == [("refund", "exit 3", 1, 1, 1, id)]
 
 
 async def test_search_finds_every_status_by_stem_number_or_task(mine, memory, identity, learn):

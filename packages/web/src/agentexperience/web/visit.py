@@ -38,7 +38,7 @@ def link(request: Request, path: str, **query: object) -> str:
 
 def no_record() -> HTTPException:
     # The same words for a record of another scope, so that a guessed ID reveals nothing.
-    return HTTPException(404, "This scope has no record with that ID.")
+    return HTTPException(404, "This scope has no record with that ID. Only its owner opens a borrowed one.")
 
 
 @dataclass(frozen=True, slots=True)

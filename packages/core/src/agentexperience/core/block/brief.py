@@ -162,10 +162,7 @@ def _bodies(record: Record, note: Note, policy: BlockPolicy) -> Iterator[tuple[s
         yield opening + lines.steps() + episodes, _SHORT_BYTES
         yield opening + lines.steps(arguments=False) + episodes, _MOST_BYTES
         yield lines.steps(arguments=False, limit=3) + episodes, _MOST_BYTES
-    unnamed = policy.ignore_tools and any(step.tool is None for step in note.steps)
-    lines = Lines(
-        note.steps, note.fixes, policy, stored_calls(record) if unnamed or policy.keep_arguments else ()
-    )
+    lines = _safe_lines(record, note, policy)
     fixes = lines.episodes()
     episodes = "".join(fixes)
     yield lines.steps() + episodes, _SHORT_BYTES
@@ -181,6 +178,21 @@ def _bodies(record: Record, note: Note, policy: BlockPolicy) -> Iterator[tuple[s
         cut += 1
     if cut:
         yield f"{steps}({cut} earlier of {len(fixes)} fixes did not fit)\n{''.join(fixes[cut:])}", _MOST_BYTES
+
+
+def gist(record: Record, note: Note | None, policy: BlockPolicy) -> tuple[str, tuple[str, ...]]:
+    """Return the run's tools and its fixes as this layout words them, for a listing in any layout."""
+    if not record.trust.content:
+        return "", ()
+    note = note or note_of(record, policy)
+    lines = (full_lines if policy.detail == "full" else _safe_lines)(record, note, policy)
+    return lines.tools(arguments=False), lines.remedies()
+
+
+def _safe_lines(record: Record, note: Note, policy: BlockPolicy) -> Lines:
+    unnamed = policy.ignore_tools and any(step.tool is None for step in note.steps)
+    calls = stored_calls(record) if unnamed or policy.keep_arguments else ()
+    return Lines(note.steps, note.fixes, policy, calls)
 
 
 def full_lines(record: Record, note: Note, policy: BlockPolicy) -> Lines:

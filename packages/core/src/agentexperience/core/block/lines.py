@@ -137,6 +137,9 @@ class Lines:
         self.fixes = [fix for fix in fixes if fix.failures[0][-1].position in self._names]
 
     def steps(self, *, arguments: bool = True, limit: int = 20) -> str:
+        return f"Steps: {self.tools(arguments=arguments, limit=limit)}\n"
+
+    def tools(self, *, arguments: bool = True, limit: int = 20) -> str:
         """Name each tool once, with the values it took that no fix shows."""
         counts = Counter(self._names.values())
         taken = self._taken() if arguments else {}
@@ -147,11 +150,15 @@ class Lines:
                 for name, values in sorted(taken.get(tool, {}).items())
             ]
             shown.append(_times(_with_arguments(tool, pairs), counts[tool]))
-        return f"Steps: {_listed(shown, limit) or '(no tool called)'}\n"
+        return _listed(shown, limit) or "(no tool called)"
 
     def episodes(self) -> list[str]:
         """Return the `Failed` lines and the `Fix` line of each fix, leaving out repeats."""
         return list(dict.fromkeys(map(self._episode, self.fixes)))
+
+    def remedies(self) -> tuple[str, ...]:
+        """Return what each `Fix` line says, leaving out repeats."""
+        return tuple(dict.fromkeys(self._remedy(fix) for fix in self.fixes if fix.calls))
 
     def _order(self) -> Iterable[str]:
         """Place a tool where it first worked, so that a reader who follows the steps skips the failure."""
@@ -190,21 +197,19 @@ class Lines:
         return (*earlier, _focused(mentions[-1], others[-1]))
 
     def _episode(self, fix: Fix) -> str:
-        if fix.calls:
-            fix = replace(
-                fix,
-                failures=tuple(self._contrasted(failure, fix.calls) for failure in fix.failures),
-                calls=self._contrasted(fix.calls, fix.failures[-1]),
-            )
-        failed = "".join(f"Failed: {line}\n" for line in _counted(map(self._failure, fix.failures)))
+        failures = (self._contrasted(each, fix.calls) if fix.calls else each for each in fix.failures)
+        failed = "".join(f"Failed: {line}\n" for line in _counted(map(self._failure, failures)))
         tool = self._names[fix.failures[0][-1].position]
         if not fix.calls:
             return f"{failed}Not fixed: {tool} did not succeed afterwards\n"
-        calls = _counted(self._calls(fix.calls))
+        return f"{failed}Fix: {self._remedy(fix)}\n"
+
+    def _remedy(self, fix: Fix) -> str:
+        calls = _counted(self._calls(self._contrasted(fix.calls, fix.failures[-1])))
         retried = ""
         if len(calls) == 1 and not fix.calls[-1].arguments:
             retried = " (retried; a redacted value may differ)" if fix.redacted else " (retried unchanged)"
-        return f"{failed}Fix: {', '.join(calls)}{retried}\n"
+        return ", ".join(calls) + retried
 
     def _failure(self, mentions: tuple[Mention, ...]) -> str:
         position = mentions[-1].position

@@ -7,6 +7,7 @@ from uuid import UUID
 
 import msgspec
 
+from agentexperience.core.block.brief import gist
 from agentexperience.core.block.eligibility import EligibilityPolicy, Ineligibility, unshowable
 from agentexperience.core.block.frame import alone, size
 from agentexperience.core.block.policy import BlockPolicy
@@ -50,7 +51,7 @@ class CheckView(msgspec.Struct, frozen=True):
 
 
 class LessonView(msgspec.Struct, frozen=True, kw_only=True):
-    """One record in a listing. Only `block` is neutralized: the other text is as stored."""
+    """One record in a listing. Only `block`, `steps` and `fixes` are neutralized: the rest is as stored."""
 
     id: UUID
     task_id: str
@@ -60,6 +61,10 @@ class LessonView(msgspec.Struct, frozen=True, kw_only=True):
     updated_at: Instant
     checks: tuple[CheckView, ...]
     block: str
+    steps: str
+    """The tools that it called. Empty, as `fixes` is, if no signature confirms the content."""
+    fixes: tuple[str, ...]
+    """The calls that made each failure good, whatever the block's layout."""
     eligible: bool
     ineligibility: Ineligibility | None
     reason: str | None
@@ -118,8 +123,11 @@ def view(row: Listed, *, now: Instant, block: BlockPolicy, eligibility: Eligibil
     record = row.record
     why = unshowable(record, eligibility, block, now)
     text, fault, runs = "", None, max(row.verified_runs, 1)
+    steps = ""
+    fixes: tuple[str, ...] = ()
     try:
         text = alone(Ranked(record, row.note, verified_runs=runs, total_runs=runs + row.failed_runs), block)
+        steps, fixes = gist(record, row.note, block)
     except Exception as error:  # One odd record must not hide the others from whoever has to remove it.
         fault = type(error).__name__
         why = why or Ineligibility.UNRENDERABLE
@@ -145,6 +153,8 @@ def view(row: Listed, *, now: Instant, block: BlockPolicy, eligibility: Eligibil
         updated_at=record.updated_at,
         checks=tuple(CheckView(item.check_id, item.kind, item.result) for item in evidence),
         block=text,
+        steps=steps,
+        fixes=fixes,
         eligible=why is None,
         ineligibility=why,
         reason=reason,

@@ -13,7 +13,7 @@ from agentexperience.core.block.listing import ListOutcome
 from agentexperience.core.block.policy import BlockPolicy
 from agentexperience.core.block.timeline import Mark, marks
 from agentexperience.core.errors import UsageError
-from agentexperience.core.record.note import Note
+from agentexperience.core.record.note import CANCELLED, Note
 from agentexperience.core.record.recurring import FIRST, Occurrence, Rank
 from agentexperience.core.record.time import Instant
 from agentexperience.core.record.values import Record
@@ -49,7 +49,11 @@ class FailurePage(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def occurrences(record: Record, note: Note) -> tuple[Occurrence, ...]:
-    failed = [(_key(mark.tool, mark.error_class), mark) for mark in marks(record, note) if mark.failed]
+    failed = [
+        (_key(mark.tool, mark.error_class), mark)
+        for mark in marks(record, note)
+        if mark.failed and mark.error_class != CANCELLED  # The caller left: the tool has nothing to fix.
+    ]
     fixed = {key for key, mark in failed if mark.fixed_by is not None}
     counts = Counter(key for key, _ in failed)
     return tuple(Occurrence(key, calls, key in fixed) for key, calls in counts.items())

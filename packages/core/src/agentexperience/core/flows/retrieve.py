@@ -62,6 +62,8 @@ class Lesson(msgspec.Struct, frozen=True, kw_only=True):
     cosine: float | None
     verified_runs: int
     total_runs: int
+    borrowed: bool = False
+    """Whether it is another scope's, shared by a grant."""
 
 
 class Recalled(msgspec.Struct, frozen=True, kw_only=True):
@@ -433,4 +435,5 @@ def lesson_of(
         cosine=nearby.cosine(record.id) if nearby else None,
         verified_runs=ranked.verified_runs,
         total_runs=ranked.total_runs,
+        borrowed=ranked.permit is not None,
     )
