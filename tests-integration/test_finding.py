@@ -150,8 +150,8 @@ async def test_the_timeline_marks_failures_and_fixes(mine):
 async def test_a_recent_estimate_is_reused_until_it_is_old_or_a_record_is_erased(
     open_memory, identity, learn, monkeypatch
 ):
-    monkeypatch.setattr("agentexperience.core.flows.recent._CHEAP_RUNS", 1)
-    monkeypatch.setattr("agentexperience.core.flows.recent._WAIT", 60)
+    monkeypatch.setattr("agentexperience.core.flows.measuring.recent._CHEAP_RUNS", 1)
+    monkeypatch.setattr("agentexperience.core.flows.measuring.recent._WAIT", 60)
     clock = ScriptedClock()
     memory = open_memory(clock=clock, holdout=1e-9)
     mine = memory.acting_as(identity)

@@ -301,7 +301,7 @@ async def test_tallies_split_by_model_and_keep_to_the_window_and_the_scope(
 
 
 async def test_a_provider_is_measured_apart_from_our_lessons(at, mine, monkeypatch):
-    monkeypatch.setattr("agentexperience.core.flows.estimates._PAGE", 2)
+    monkeypatch.setattr("agentexperience.core.flows.measuring.estimates._PAGE", 2)
     worker = at(ALL)
     for number in range(5):
         async with worker.run("triage", recall=False, run_id=UUID(int=number + 1)) as run:
@@ -330,7 +330,7 @@ async def test_the_contracts_rows_are_read_across_pages(at, mine, lesson, learn,
     for _ in range(4):
         await attempt(worker, False)
     whole = await mine.benefit.contract_estimate()
-    monkeypatch.setattr("agentexperience.core.flows.estimates._PAGE", 3)
+    monkeypatch.setattr("agentexperience.core.flows.measuring.estimates._PAGE", 3)
 
     assert [each.comparison.holdout.runs for each in whole.lessons] == [4, 4]
     assert await mine.benefit.contract_estimate() == whole

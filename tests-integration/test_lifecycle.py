@@ -91,7 +91,7 @@ async def test_the_next_copy_stands_in_and_the_revoked_run_is_not_counted(mine, 
 
 
 async def test_copies_go_too_and_other_requests_only_when_asked(memory, mine, learn, monkeypatch):
-    monkeypatch.setattr("agentexperience.core.flows.lifecycle._BATCH", 2)
+    monkeypatch.setattr("agentexperience.core.flows.governing.lifecycle._BATCH", 2)
     id = await learn(mine, f"{REQUEST} 4411")
     for number in range(4):
         await learn(

@@ -7,9 +7,9 @@ import numpy as np
 
 from agentexperience.core import Memory
 from agentexperience.core.capture.prepare import prepare_request
-from agentexperience.core.flows.nearby import VectorSearch
+from agentexperience.core.flows.recalling.nearby import VectorSearch
+from agentexperience.core.flows.recalling.search import TextSearch
 from agentexperience.core.flows.runtime import Runtime
-from agentexperience.core.flows.search import TextSearch
 from agentexperience.core.recall import closeness, ranking
 from agentexperience.core.recall.selection import Scored, select
 from agentexperience.core.recall.terms import LONG_REQUEST, reading

@@ -13,8 +13,9 @@ from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
 
 from agentexperience.core import Memory, ScopedMemory, observer, scoped
-from agentexperience.core.flows import retrieve, runtime
-from agentexperience.core.flows.retrieve import Recalled, Request
+from agentexperience.core.flows import runtime
+from agentexperience.core.flows.recalling import retrieve
+from agentexperience.core.flows.recalling.retrieve import Recalled, Request
 from agentexperience.core.ports import Access
 from agentexperience.telemetry.emitter import Emitter
 from tools.bench import corpus

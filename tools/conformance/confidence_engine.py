@@ -7,7 +7,7 @@ from typing import Any
 from uuid import UUID
 
 from agentexperience.core import ConfidencePolicy, UsageError
-from agentexperience.core.flows.confidence import scored
+from agentexperience.core.flows.governing.confidence import scored
 from agentexperience.core.governance import confidence, engine, tokens
 from agentexperience.core.governance.independence import Admitted
 from agentexperience.core.record.codec import record_from_json, to_builtins

@@ -29,14 +29,14 @@ from agentexperience.core.errors import (
     UsageError,
 )
 from agentexperience.core.events import Event
-from agentexperience.core.flows.description import Description
-from agentexperience.core.flows.explanation import Explanation
-from agentexperience.core.flows.finalize import Finalization, FinalizeOutcome
-from agentexperience.core.flows.index import IndexOutcome, Rebuilt
-from agentexperience.core.flows.keyed import OpenRun
-from agentexperience.core.flows.lifecycle import Revocation
-from agentexperience.core.flows.retention import EraseOutcome, Erasure, ErasureError
-from agentexperience.core.flows.retrieve import Recalled, RecallOutcome
+from agentexperience.core.flows.governing.description import Description
+from agentexperience.core.flows.governing.lifecycle import Revocation
+from agentexperience.core.flows.governing.retention import EraseOutcome, Erasure, ErasureError
+from agentexperience.core.flows.recalling.explanation import Explanation
+from agentexperience.core.flows.recalling.retrieve import Recalled, RecallOutcome
+from agentexperience.core.flows.running.keyed import OpenRun
+from agentexperience.core.flows.storing.finalize import Finalization, FinalizeOutcome
+from agentexperience.core.flows.storing.index import IndexOutcome, Rebuilt
 from agentexperience.core.governance.engine import ConfidenceEngine
 from agentexperience.core.governance.feedback import (
     ComparativeEvaluation,

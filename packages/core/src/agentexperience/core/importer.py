@@ -8,7 +8,7 @@ import msgspec
 
 from agentexperience.core.callbacks import MaybeAwaitable, call
 from agentexperience.core.errors import FormatError, UsageError
-from agentexperience.core.flows.finalize import Finalization, FinalizeOutcome
+from agentexperience.core.flows.storing.finalize import Finalization, FinalizeOutcome
 from agentexperience.core.record.tools import ToolSpec
 from agentexperience.core.run import Run
 from agentexperience.core.scoped import ScopedMemory

@@ -16,8 +16,8 @@ from agentexperience.core.capture.environment import attributes
 from agentexperience.core.errors import ExperienceError, UsageError
 from agentexperience.core.events import Event
 from agentexperience.core.flows.embedding import Vectors
+from agentexperience.core.flows.measuring.steering import stop_refreshing
 from agentexperience.core.flows.runtime import Runtime, cause, logger
-from agentexperience.core.flows.steering import stop_refreshing
 from agentexperience.core.identity import Identity, require_name
 from agentexperience.core.ports import Embedder, Reflector, RiskPolicy, Sanitizer, StorageDecision, Store
 from agentexperience.core.record.time import Instant

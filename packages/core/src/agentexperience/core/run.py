@@ -12,16 +12,16 @@ from agentexperience.core.block.frame import without_blocks
 from agentexperience.core.capture.prepare import OpenCall
 from agentexperience.core.capture.schemas import from_function
 from agentexperience.core.capture.wrap import Function, recorded
-from agentexperience.core.flows.conclusion import Conclusion
-from agentexperience.core.flows.deliver import deliver
-from agentexperience.core.flows.finalize import Finalization, FinalizeOutcome
-from agentexperience.core.flows.hints import hint
-from agentexperience.core.flows.holdout import provider_arm
-from agentexperience.core.flows.journal import Journal, Paused
-from agentexperience.core.flows.keyed import Keyed
-from agentexperience.core.flows.retrieve import Recalled, Request
+from agentexperience.core.flows.recalling.retrieve import Recalled, Request
+from agentexperience.core.flows.recalling.thread import Thread
+from agentexperience.core.flows.running.conclusion import Conclusion
+from agentexperience.core.flows.running.deliver import deliver
+from agentexperience.core.flows.running.hints import hint
+from agentexperience.core.flows.running.holdout import provider_arm
+from agentexperience.core.flows.running.journal import Journal, Paused
+from agentexperience.core.flows.running.keyed import Keyed
 from agentexperience.core.flows.runtime import Runtime, cause
-from agentexperience.core.flows.thread import Thread
+from agentexperience.core.flows.storing.finalize import Finalization, FinalizeOutcome
 from agentexperience.core.observer import current, observe
 from agentexperience.core.ports import Access
 from agentexperience.core.record import codec

@@ -13,25 +13,26 @@ from agentexperience.core.capture.environment import attributes
 from agentexperience.core.capture.prepare import Recorder, prepare_request
 from agentexperience.core.errors import UsageError
 from agentexperience.core.events import Event
-from agentexperience.core.flows import borrowing, recurring
-from agentexperience.core.flows.access_log import log_access
-from agentexperience.core.flows.benefit import Benefit
-from agentexperience.core.flows.conclusion import Conclusion
-from agentexperience.core.flows.confidence import Confidence
-from agentexperience.core.flows.description import MOST_SHOWN, Description
-from agentexperience.core.flows.explanation import Explanation, explained
-from agentexperience.core.flows.feedback import Feedback
-from agentexperience.core.flows.finalize import Finalization, finalize_stored, observed
-from agentexperience.core.flows.grants import Grants
-from agentexperience.core.flows.index import Index
-from agentexperience.core.flows.journal import Journal
-from agentexperience.core.flows.keyed import Keyed, OpenRun, require_key
-from agentexperience.core.flows.lifecycle import Lifecycle
-from agentexperience.core.flows.retention import Retention
-from agentexperience.core.flows.retrieve import Recalled, RecallOutcome, Request, retrieve
-from agentexperience.core.flows.reuse import credit_soon
+from agentexperience.core.flows import borrowing
+from agentexperience.core.flows.governing import recurring
+from agentexperience.core.flows.governing.confidence import Confidence
+from agentexperience.core.flows.governing.description import MOST_SHOWN, Description
+from agentexperience.core.flows.governing.feedback import Feedback
+from agentexperience.core.flows.governing.grants import Grants
+from agentexperience.core.flows.governing.lifecycle import Lifecycle
+from agentexperience.core.flows.governing.retention import Retention
+from agentexperience.core.flows.measuring.benefit import Benefit
+from agentexperience.core.flows.recalling.access_log import log_access
+from agentexperience.core.flows.recalling.explanation import Explanation, explained
+from agentexperience.core.flows.recalling.retrieve import Recalled, RecallOutcome, Request, retrieve
+from agentexperience.core.flows.running.conclusion import Conclusion
+from agentexperience.core.flows.running.journal import Journal
+from agentexperience.core.flows.running.keyed import Keyed, OpenRun, require_key
+from agentexperience.core.flows.running.reuse import credit_soon
 from agentexperience.core.flows.runtime import Runtime
 from agentexperience.core.flows.signing import vetted
+from agentexperience.core.flows.storing.finalize import Finalization, finalize_stored, observed
+from agentexperience.core.flows.storing.index import Index
 from agentexperience.core.identity import Identity, require_name
 from agentexperience.core.ports import Access
 from agentexperience.core.recall import finding

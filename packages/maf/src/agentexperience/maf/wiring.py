@@ -23,7 +23,7 @@ from agent_framework import (
 from agentexperience.core import Identity, Memory, Run
 from agentexperience.core.callbacks import MaybeAwaitable
 from agentexperience.core.errors import UsageError
-from agentexperience.core.flows.keyed import require_key
+from agentexperience.core.flows.running.keyed import require_key
 from agentexperience.core.identity import require_name
 from agentexperience.core.memory import ResolveError
 from agentexperience.core.verify.verifiers import AnyVerifier

@@ -6,8 +6,8 @@ from agentexperience.cli.options import json_option, shared_options
 from agentexperience.cli.session import open_memory, scope_name, warn, with_memory
 from agentexperience.cli.terminal import echo, echo_json, notice, one_line, table
 from agentexperience.core.events import Event
-from agentexperience.core.flows.explanation import Explanation
-from agentexperience.core.flows.retrieve import Recalled, RecallOutcome
+from agentexperience.core.flows.recalling.explanation import Explanation
+from agentexperience.core.flows.recalling.retrieve import Recalled, RecallOutcome
 from agentexperience.core.scoped import ScopedMemory
 
 

@@ -8,7 +8,7 @@ from agentexperience.cli.options import json_option, shared, shared_options
 from agentexperience.cli.progress import progress_bar
 from agentexperience.cli.session import open_memory, scope_name, with_memory
 from agentexperience.cli.terminal import counted, echo, echo_json, notice
-from agentexperience.core.flows.index import Rebuilt
+from agentexperience.core.flows.storing.index import Rebuilt
 
 _IDS = 2**128  # Records come in ID order and their IDs are evenly spread, so the ID says how far it is.
 

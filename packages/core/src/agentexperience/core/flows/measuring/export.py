@@ -25,9 +25,9 @@ from agentexperience.core.block.eligibility import unshowable
 from agentexperience.core.block.listing import MAX_LIMIT, LessonPage
 from agentexperience.core.callbacks import call
 from agentexperience.core.errors import UsageError
+from agentexperience.core.flows.measuring.steering import acted_on
 from agentexperience.core.flows.runtime import Runtime
 from agentexperience.core.flows.signing import vetted
-from agentexperience.core.flows.steering import acted_on
 from agentexperience.core.ports import Access
 from agentexperience.core.recall.indexing import lesson_number
 from agentexperience.core.record.listed import Listed, Position

@@ -7,7 +7,12 @@ from typing import Any
 from msgspec.structs import replace
 
 from agentexperience.core.errors import UsageError
-from agentexperience.core.flows.finalize import (
+from agentexperience.core.flows.running.holdout import record_end
+from agentexperience.core.flows.running.journal import Journal
+from agentexperience.core.flows.running.keyed import Keyed
+from agentexperience.core.flows.running.reuse import credit, credit_soon
+from agentexperience.core.flows.runtime import Runtime, cause
+from agentexperience.core.flows.storing.finalize import (
     Draft,
     Finalization,
     FinalizeOutcome,
@@ -16,12 +21,7 @@ from agentexperience.core.flows.finalize import (
     draft,
     model_asked,
 )
-from agentexperience.core.flows.holdout import record_end
-from agentexperience.core.flows.index import index_new, index_soon
-from agentexperience.core.flows.journal import Journal
-from agentexperience.core.flows.keyed import Keyed
-from agentexperience.core.flows.reuse import credit, credit_soon
-from agentexperience.core.flows.runtime import Runtime, cause
+from agentexperience.core.flows.storing.index import index_new, index_soon
 from agentexperience.core.observer import Operation, observe, observe_each
 from agentexperience.core.ports import Access
 from agentexperience.core.record.open_runs import Turns

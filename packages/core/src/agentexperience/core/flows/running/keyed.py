@@ -16,7 +16,14 @@ from agentexperience.core.capture.sanitize import Rejection, sanitize_arguments
 from agentexperience.core.capture.turns import encoded, joined, tools_of
 from agentexperience.core.errors import StoreError, UsageError
 from agentexperience.core.events import Event
-from agentexperience.core.flows.finalize import (
+from agentexperience.core.flows.governing.lifecycle import Lifecycle
+from agentexperience.core.flows.running.hints import given
+from agentexperience.core.flows.running.holdout import ended, usage_of
+from agentexperience.core.flows.running.journal import Journal
+from agentexperience.core.flows.running.reuse import credit_soon
+from agentexperience.core.flows.runtime import Runtime, cause
+from agentexperience.core.flows.sanitize import rewritten, sanitized
+from agentexperience.core.flows.storing.finalize import (
     Draft,
     Finalization,
     FinalizeOutcome,
@@ -26,14 +33,7 @@ from agentexperience.core.flows.finalize import (
     finalize_stored,
     observed,
 )
-from agentexperience.core.flows.hints import given
-from agentexperience.core.flows.holdout import ended, usage_of
-from agentexperience.core.flows.index import index_soon
-from agentexperience.core.flows.journal import Journal
-from agentexperience.core.flows.lifecycle import Lifecycle
-from agentexperience.core.flows.reuse import credit_soon
-from agentexperience.core.flows.runtime import Runtime, cause
-from agentexperience.core.flows.sanitize import rewritten, sanitized
+from agentexperience.core.flows.storing.index import index_soon
 from agentexperience.core.identity import Identity, require_name
 from agentexperience.core.observer import current
 from agentexperience.core.ports import Access

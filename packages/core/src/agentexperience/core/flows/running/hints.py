@@ -6,14 +6,14 @@ from agentexperience.core.block.eligibility import ineligibility
 from agentexperience.core.block.hint import render_hint
 from agentexperience.core.block.ranked import Ranked
 from agentexperience.core.capture.signature import signature
-from agentexperience.core.flows.attributes import Attributes
-from agentexperience.core.flows.deliver import expose
-from agentexperience.core.flows.holdout import due_arm, model_of, take_part
-from agentexperience.core.flows.journal import Journal
-from agentexperience.core.flows.retrieve import Request, lesson_of, recheck
+from agentexperience.core.flows.measuring.steering import steering
+from agentexperience.core.flows.recalling.attributes import Attributes
+from agentexperience.core.flows.recalling.retrieve import Request, lesson_of, recheck
+from agentexperience.core.flows.running.deliver import expose
+from agentexperience.core.flows.running.holdout import due_arm, model_of, take_part
+from agentexperience.core.flows.running.journal import Journal
 from agentexperience.core.flows.runtime import Runtime, cause
 from agentexperience.core.flows.sanitize import sanitized
-from agentexperience.core.flows.steering import steering
 from agentexperience.core.observer import current, observe
 from agentexperience.core.ports import Access
 from agentexperience.core.recall.bitmaps import assemble, highest

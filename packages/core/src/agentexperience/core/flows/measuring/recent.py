@@ -9,7 +9,7 @@ from agentexperience.core.benefit.cache import Cached
 from agentexperience.core.benefit.results import LessonEffect, Recent, Verdict
 from agentexperience.core.errors import UsageError
 from agentexperience.core.events import Event
-from agentexperience.core.flows.estimates import read_estimate
+from agentexperience.core.flows.measuring.estimates import read_estimate
 from agentexperience.core.flows.runtime import Runtime, cause
 from agentexperience.core.ports import Access
 from agentexperience.core.record.time import Duration

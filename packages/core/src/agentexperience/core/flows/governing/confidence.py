@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from agentexperience.core.callbacks import call
 from agentexperience.core.errors import UsageError
 from agentexperience.core.events import Event
-from agentexperience.core.flows.lifecycle import as_instant, rules_of
+from agentexperience.core.flows.governing.lifecycle import as_instant, rules_of
 from agentexperience.core.flows.runtime import Runtime
 from agentexperience.core.flows.signing import vetted_by_id
 from agentexperience.core.governance import confidence, engine, independence, lifecycle, tokens

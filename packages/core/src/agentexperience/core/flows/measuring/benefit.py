@@ -7,11 +7,11 @@ from agentexperience.core.benefit.contract import ContractEstimate
 from agentexperience.core.benefit.export import Export, MeasuredPage, Sink
 from agentexperience.core.benefit.results import Estimate, Recent
 from agentexperience.core.block.listing import LessonPage
-from agentexperience.core.flows.estimates import read_contract_estimate, read_estimate
-from agentexperience.core.flows.export import export, measured
-from agentexperience.core.flows.recent import recent
+from agentexperience.core.flows.measuring.estimates import read_contract_estimate, read_estimate
+from agentexperience.core.flows.measuring.export import export, measured
+from agentexperience.core.flows.measuring.recent import recent
+from agentexperience.core.flows.measuring.steering import learn_from
 from agentexperience.core.flows.runtime import Runtime
-from agentexperience.core.flows.steering import learn_from
 from agentexperience.core.ports import Access
 
 

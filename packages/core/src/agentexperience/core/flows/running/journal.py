@@ -15,10 +15,10 @@ from agentexperience.core.capture.prepare import Recorder
 from agentexperience.core.capture.trim import keep, to_attempts
 from agentexperience.core.errors import UsageError
 from agentexperience.core.events import Event
-from agentexperience.core.flows.finalize import Judged
+from agentexperience.core.flows.recalling.thread import Thread
 from agentexperience.core.flows.runtime import Runtime
 from agentexperience.core.flows.sanitize import rewritten, sanitized
-from agentexperience.core.flows.thread import Thread
+from agentexperience.core.flows.storing.finalize import Judged
 from agentexperience.core.identity import Identity
 from agentexperience.core.recall.opening import OPENING_TURNS, opening
 from agentexperience.core.record.runs import Call, CapturedRun, Ending, Evaluation, FinishedRun

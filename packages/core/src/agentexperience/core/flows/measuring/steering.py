@@ -9,7 +9,7 @@ from agentexperience.core.benefit.contract import ContractEstimate
 from agentexperience.core.benefit.results import Estimate
 from agentexperience.core.benefit.view import View, contract_view_of, view_of
 from agentexperience.core.events import Event
-from agentexperience.core.flows.estimates import read_contract_estimate, read_estimate
+from agentexperience.core.flows.measuring.estimates import read_contract_estimate, read_estimate
 from agentexperience.core.flows.runtime import Runtime, cause
 from agentexperience.core.observer import observe
 from agentexperience.core.ports import Access

@@ -13,14 +13,14 @@ from agentexperience.core.block.needs import missing_tool
 from agentexperience.core.block.ranked import Component, Ranked
 from agentexperience.core.events import Event
 from agentexperience.core.flows import borrowing
-from agentexperience.core.flows.access_log import log_access
-from agentexperience.core.flows.attributes import Attributes
-from agentexperience.core.flows.nearby import VectorSearch
+from agentexperience.core.flows.measuring.steering import steering
+from agentexperience.core.flows.recalling.access_log import log_access
+from agentexperience.core.flows.recalling.attributes import Attributes
+from agentexperience.core.flows.recalling.nearby import VectorSearch
+from agentexperience.core.flows.recalling.search import TextSearch
+from agentexperience.core.flows.recalling.thread import Thread
 from agentexperience.core.flows.runtime import Runtime, cause, refusal
-from agentexperience.core.flows.search import TextSearch
 from agentexperience.core.flows.signing import vetted_by_id
-from agentexperience.core.flows.steering import steering
-from agentexperience.core.flows.thread import Thread
 from agentexperience.core.observer import observe
 from agentexperience.core.ports import Access
 from agentexperience.core.recall import ranking

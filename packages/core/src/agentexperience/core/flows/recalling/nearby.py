@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 from uuid import UUID
 
 from agentexperience.core.flows.embedding import MAX_IN_FLIGHT, ProviderError, Vectors
+from agentexperience.core.flows.recalling.search import TextSearch, contract_query
 from agentexperience.core.flows.runtime import Runtime, cause
 from agentexperience.core.flows.sanitize import sanitized
-from agentexperience.core.flows.search import TextSearch, contract_query
 from agentexperience.core.ports import Access
 from agentexperience.core.recall import closeness
 from agentexperience.core.recall.indexing import candidates_of

@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from agentexperience.core.benefit.assign import arm_of
 from agentexperience.core.capture.environment import environment
 from agentexperience.core.events import Event
-from agentexperience.core.flows.journal import Journal
-from agentexperience.core.flows.retrieve import Lesson
+from agentexperience.core.flows.measuring.steering import count_run
+from agentexperience.core.flows.recalling.retrieve import Lesson
+from agentexperience.core.flows.running.journal import Journal
 from agentexperience.core.flows.runtime import Runtime, cause
-from agentexperience.core.flows.steering import count_run
 from agentexperience.core.observer import observe
 from agentexperience.core.ports import Access
 from agentexperience.core.record.runs import Call, Evaluation

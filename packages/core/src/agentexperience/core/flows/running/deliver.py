@@ -7,11 +7,11 @@ from uuid import UUID
 from msgspec.structs import replace
 
 from agentexperience.core.events import Event
-from agentexperience.core.flows.holdout import due_arm, in_background, model_of, take_part
-from agentexperience.core.flows.journal import Journal
-from agentexperience.core.flows.retrieve import Lesson, Recalled, RecallOutcome, Request, retrieve
+from agentexperience.core.flows.recalling.retrieve import Lesson, Recalled, RecallOutcome, Request, retrieve
+from agentexperience.core.flows.recalling.thread import Thread
+from agentexperience.core.flows.running.holdout import due_arm, in_background, model_of, take_part
+from agentexperience.core.flows.running.journal import Journal
 from agentexperience.core.flows.runtime import Runtime, cause
-from agentexperience.core.flows.thread import Thread
 from agentexperience.core.observer import observe
 from agentexperience.core.ports import Access
 from agentexperience.core.record.index import Injection

@@ -4,7 +4,7 @@ import asyncio
 from uuid import UUID
 
 from agentexperience.core.events import Event
-from agentexperience.core.flows.confidence import Confidence
+from agentexperience.core.flows.governing.confidence import Confidence
 from agentexperience.core.flows.runtime import Runtime, cause
 from agentexperience.core.governance import reuse
 from agentexperience.core.governance.feedback import Disposition, disposition

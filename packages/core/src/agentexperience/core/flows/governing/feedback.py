@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from agentexperience.core.errors import UsageError
 from agentexperience.core.events import Event
-from agentexperience.core.flows.confidence import admissions, weigh
+from agentexperience.core.flows.governing.confidence import admissions, weigh
 from agentexperience.core.flows.runtime import Runtime, cause
 from agentexperience.core.governance import feedback, reuse
 from agentexperience.core.governance.confidence import Observation
