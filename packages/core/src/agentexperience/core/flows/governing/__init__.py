@@ -1,0 +1,1 @@
+"""Reviewing, changing, sharing and erasing stored records."""

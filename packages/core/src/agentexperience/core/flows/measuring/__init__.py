@@ -1,0 +1,1 @@
+"""What the holdout shows, and acting on it."""

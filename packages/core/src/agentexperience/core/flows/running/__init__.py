@@ -1,0 +1,1 @@
+"""A run from start to end: what it is given, what it did, and its verdict."""

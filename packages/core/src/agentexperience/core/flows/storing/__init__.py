@@ -1,0 +1,1 @@
+"""From a judged run to a stored record and its vector."""
