@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from agentexperience.cli.terminal import one_line
+from agentexperience.core.errors import MissingPackageError
 
 
 @contextmanager
@@ -13,8 +14,11 @@ def progress_bar(total: int | None) -> Iterator[Callable[[int, str], None]]:
     if not sys.stderr.isatty():
         yield lambda done, caption: None
         return
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+    try:
+        from rich.console import Console
+        from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+    except ModuleNotFoundError as error:
+        raise MissingPackageError("The progress bar", "cli") from error
 
     # Notices pass through this console while the bar is up, and must not be read as markup.
     console = Console(file=sys.stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)

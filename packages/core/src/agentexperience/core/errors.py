@@ -17,11 +17,23 @@ class StoreError(ExperienceError):
     """The store could not be reached, or failed."""
 
 
-class MissingPackageError(ExperienceError, ImportError):
+_SEPARATELY = {
+    None: "./packages/sqlite",
+    "cli,web": "./packages/web uvicorn",
+    "local": '"./packages/vectors[local]"',
+    "sealing": '"./packages/postgres[sealing]"',
+    "vectors": "./packages/vectors pgvector",
+}
+"""What stands for an extra of the bundle, where that is not the package of the same name."""
+
+
+class MissingPackageError(ExperienceError, ModuleNotFoundError):
     """A feature needs a part that is not installed."""
 
     def __init__(self, feature: str, extra: str | None = None) -> None:
-        target = f'".[{extra}]"' if extra else "."
+        bundle = f'".[{extra}]"' if extra else "."
+        single = _SEPARATELY.get(extra, f"./packages/{extra}")
         super().__init__(
-            f"{feature} is not installed: run `pip install {target}` in a clone of AgentExperience"
+            f"{feature} is not installed: run `pip install {bundle}` in a clone of AgentExperience, "
+            f"or `pip install {single}` if you install its packages one by one"
         )

@@ -1,6 +1,7 @@
 """Memory as one identity sees it."""
 
 from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
 from uuid import UUID
 
 from agentexperience.core.block import listing
@@ -17,14 +18,11 @@ from agentexperience.core.flows import borrowing
 from agentexperience.core.flows.governing import recurring
 from agentexperience.core.flows.governing.confidence import Confidence
 from agentexperience.core.flows.governing.description import MOST_SHOWN, Description
-from agentexperience.core.flows.governing.feedback import Feedback
-from agentexperience.core.flows.governing.grants import Grants
 from agentexperience.core.flows.governing.lifecycle import Lifecycle
-from agentexperience.core.flows.governing.retention import Retention
-from agentexperience.core.flows.measuring.benefit import Benefit
 from agentexperience.core.flows.recalling.access_log import log_access
 from agentexperience.core.flows.recalling.explanation import Explanation, explained
-from agentexperience.core.flows.recalling.retrieve import Recalled, RecallOutcome, Request, retrieve
+from agentexperience.core.flows.recalling.request import Recalled, RecallOutcome, Request
+from agentexperience.core.flows.recalling.retrieve import retrieve
 from agentexperience.core.flows.running.conclusion import Conclusion
 from agentexperience.core.flows.running.journal import Journal
 from agentexperience.core.flows.running.keyed import Keyed, OpenRun, require_key
@@ -44,6 +42,12 @@ from agentexperience.core.settings import Settings
 from agentexperience.core.text import storable
 from agentexperience.core.verify.verifiers import AnyVerifier, splitting, strict_tools
 
+if TYPE_CHECKING:  # Imported on first use: an agent's own calls need none of these.
+    from agentexperience.core.flows.governing.feedback import Feedback
+    from agentexperience.core.flows.governing.grants import Grants
+    from agentexperience.core.flows.governing.retention import Retention
+    from agentexperience.core.flows.measuring.benefit import Benefit
+
 _MOST_LESSONS = 50
 
 
@@ -60,15 +64,21 @@ class ScopedMemory:
         return self._runtime.settings
 
     @property
-    def benefit(self) -> Benefit:
+    def benefit(self) -> "Benefit":
+        from agentexperience.core.flows.measuring.benefit import Benefit
+
         return Benefit(self._runtime, self._access)
 
     @property
-    def feedback(self) -> Feedback:
+    def feedback(self) -> "Feedback":
+        from agentexperience.core.flows.governing.feedback import Feedback
+
         return Feedback(self._runtime, self._access)
 
     @property
-    def grants(self) -> Grants:
+    def grants(self) -> "Grants":
+        from agentexperience.core.flows.governing.grants import Grants
+
         return Grants(self._runtime, self._access)
 
     @property
@@ -76,7 +86,9 @@ class ScopedMemory:
         return Index(self._runtime, self._access)
 
     @property
-    def retention(self) -> Retention:
+    def retention(self) -> "Retention":
+        from agentexperience.core.flows.governing.retention import Retention
+
         return Retention(self._runtime, self._access)
 
     @property

@@ -28,7 +28,7 @@ def batch(
     ]
     history: History = {}
     for name in sorted(sql.available_queries):
-        if name.startswith("history_") and not name.endswith("_cursor"):
+        if name.startswith("history_"):
             cursor = connection.execute(
                 getattr(sql, name).sql, {"ids": json(ids), "fields": fields(scope), "last": len(ids) < limit}
             )

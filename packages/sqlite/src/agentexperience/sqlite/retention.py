@@ -90,7 +90,7 @@ def _erase_runs(connection: Connection, root: Scope, selection: Selection, at: I
 
 def _run_all(connection: Connection, prefix: str, **values: object) -> None:
     for name in sorted(sql.available_queries):
-        if name.startswith(prefix) and not name.endswith("_cursor"):
+        if name.startswith(prefix):
             connection.execute(getattr(sql, name).sql, values)
 
 

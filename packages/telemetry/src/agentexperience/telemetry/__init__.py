@@ -2,11 +2,16 @@
 
 from typing import Self
 
-from opentelemetry.metrics import MeterProvider
-from opentelemetry.trace import TracerProvider
+from agentexperience.core.errors import MissingPackageError
 
-from agentexperience.core import observer
-from agentexperience.telemetry.emitter import Emitter
+try:
+    from opentelemetry.metrics import MeterProvider
+    from opentelemetry.trace import TracerProvider
+
+    from agentexperience.core import observer
+    from agentexperience.telemetry.emitter import Emitter
+except ModuleNotFoundError as error:
+    raise MissingPackageError("Telemetry", "telemetry") from error
 
 __all__ = ["Enabled", "disable", "enable"]
 
