@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TypeAlias, TypeVar
 
 from agentexperience.core import Identity, Memory, RecallOutcome, Scope, ScopedMemory
-from agentexperience.core.flows.recalling.retrieve import Recalled
+from agentexperience.core.flows.recalling.request import Recalled
 from agentexperience.core.record.vectors import Fallback
 from agentexperience.core.settings import Settings, Timeouts
 from tools import testdb

@@ -15,7 +15,7 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, Spa
 from agentexperience.core import Memory, ScopedMemory, observer, scoped
 from agentexperience.core.flows import runtime
 from agentexperience.core.flows.recalling import retrieve
-from agentexperience.core.flows.recalling.retrieve import Recalled, Request
+from agentexperience.core.flows.recalling.request import Recalled, Request
 from agentexperience.core.ports import Access
 from agentexperience.telemetry.emitter import Emitter
 from tools.bench import corpus

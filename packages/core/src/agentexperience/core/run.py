@@ -12,7 +12,7 @@ from agentexperience.core.block.frame import without_blocks
 from agentexperience.core.capture.prepare import OpenCall
 from agentexperience.core.capture.schemas import from_function
 from agentexperience.core.capture.wrap import Function, recorded
-from agentexperience.core.flows.recalling.retrieve import Recalled, Request
+from agentexperience.core.flows.recalling.request import Recalled, Request
 from agentexperience.core.flows.recalling.thread import Thread
 from agentexperience.core.flows.running.conclusion import Conclusion
 from agentexperience.core.flows.running.deliver import deliver

@@ -7,7 +7,7 @@ from agentexperience.cli.session import open_memory, scope_name, warn, with_memo
 from agentexperience.cli.terminal import echo, echo_json, notice, one_line, table
 from agentexperience.core.events import Event
 from agentexperience.core.flows.recalling.explanation import Explanation
-from agentexperience.core.flows.recalling.retrieve import Recalled, RecallOutcome
+from agentexperience.core.flows.recalling.request import Recalled, RecallOutcome
 from agentexperience.core.scoped import ScopedMemory
 
 

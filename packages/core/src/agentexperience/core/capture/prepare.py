@@ -1,31 +1,29 @@
 """The step in front of the contract's capture rules, which lets no run be lost and no secret be stored."""
 
 from collections.abc import Iterable
-from itertools import product
 from typing import Any
 
 import msgspec
 
 from agentexperience.core.capture.arguments import Fitter, blank_secrets, survey
-from agentexperience.core.capture.catch_all import CatchAll, aliases, hides_outcome
-from agentexperience.core.capture.classifiers import Classifier, ErrorLabels
-from agentexperience.core.capture.failures import REPORTED, failed_tally, failure
+from agentexperience.core.capture.catch_all import CatchAll
+from agentexperience.core.capture.classifiers import Classifier
 from agentexperience.core.capture.marks import bounded, echoes, marks_of
 from agentexperience.core.capture.members import parse_json
+from agentexperience.core.capture.outcome import LONGEST_NAME, Outcomes, message_of, raised_type
 from agentexperience.core.capture.redact import Secrets
 from agentexperience.core.capture.secret_text import may_hold_secret
 from agentexperience.core.capture.signature import message_digest
 from agentexperience.core.capture.values import Copier, dump, text_of
 from agentexperience.core.errors import UsageError
-from agentexperience.core.record.error_class import safe_class, tokens
+from agentexperience.core.record.error_class import tokens
 from agentexperience.core.record.runs import Call
 from agentexperience.core.record.time import Duration, Instant
-from agentexperience.core.text import abridge, clip, is_blank, length, storable, trim
+from agentexperience.core.text import abridge, clip, is_blank, length, storable
 
 UNFINISHED = "UnfinishedCallError"
 """The error of a call that was begun and never ended."""
 
-_LONGEST_NAME = 200
 # Of a huge text only the ends are redacted. A margin at each cut, which may hold half a secret, is dropped.
 _MARGIN = 32_768
 
@@ -84,9 +82,12 @@ class OpenCall:
         recorder = self._recorder
         self._result = text = None if result is None else recorder._text_of(result)
         if error is None:
-            self._error, self._safe_class = recorder._classify(self, result, text)
+            self._error, self._safe_class = recorder.outcomes.of_result(
+                self._tool, self._arguments, result, text
+            )
         else:
-            self._error, self._safe_class = recorder._describe(self._tool, error)
+            said = raised_type(error) or recorder._text_of(error)
+            self._error, self._safe_class = recorder.outcomes.of_error(self._tool, error, said)
         if isinstance(error, BaseException):
             self._digest = recorder._digest_of(error, self._arguments)
         recorder.failed |= self._error is not None
@@ -116,10 +117,15 @@ class Recorder:
         self._catch_all = tuple(catch_all)
         self._policy = policy
         self.request_units = policy.request_units
-        self._classifiers = tuple(classifiers)
-        self._strict_tools = strict_tools
         self._calls: dict[OpenCall, None] = {}
         self._changes: dict[str, None] = {}
+        self.outcomes = Outcomes(
+            tuple(classifiers),
+            self._catch_all,
+            strict_tools,
+            self._changes.setdefault,
+            detect_failures=policy.detect_failures,
+        )
         self.failed = False
         """Whether a call has failed since this was last cleared."""
         self._secrets = Secrets()
@@ -193,7 +199,7 @@ class Recorder:
         """Prepare a final answer or an error. An exception gives only its type's name."""
         if value is None:
             return None
-        text = _raised_type(value) or self._text_of(value)
+        text = raised_type(value) or self._text_of(value)
         return self._fit(self._redact(text) if self._notice(text) or self._secrets.known else text)
 
     def request(self, text: str) -> str:
@@ -202,10 +208,6 @@ class Recorder:
         if self._notice(text) or self._secrets.known:
             text = self._redact(text)
         return self._fit_within(text, self._policy.request_units)
-
-    def owner(self, tool: str) -> CatchAll | None:
-        """Return the catch-all tool that a recorded name belongs to."""
-        return next((each for each in self._catch_all if each.owns(tool)), None)
 
     def _report(self, change: str) -> None:
         self._changes[change] = None
@@ -216,12 +218,12 @@ class Recorder:
             self._secrets.add(copier.secrets)
 
     def _name(self, tool: object) -> str:
-        if type(tool) is str and len(tool) <= _LONGEST_NAME and tool.isidentifier():
+        if type(tool) is str and len(tool) <= LONGEST_NAME and tool.isidentifier():
             return tool
         name = text_of(tool)
         if not self._policy.repair:
             return name
-        return "unnamed" if is_blank(name) else clip(storable(name), _LONGEST_NAME)
+        return "unnamed" if is_blank(name) else clip(storable(name), LONGEST_NAME)
 
     def _text_of(self, value: object) -> str:
         if type(value) is str:
@@ -231,55 +233,8 @@ class Recorder:
         self._take_notes(copier)
         return text
 
-    def _classify(self, call: OpenCall, result: object, text: str | None) -> tuple[str | None, str | None]:
-        """Return the error and the safe class of a call that returned."""
-        owner = self.owner(call._tool)
-        said = owner.judge(call._tool, result, self._report) if owner else None
-        if said is False:
-            return None, None
-        if isinstance(said, str):
-            return _classed(trim(said))
-        error = None
-        if text and self._policy.detect_failures:
-            error = failure(text, strict=not self._strict_tools.isdisjoint(self._aliases(call._tool)))
-            if error is None and owner and call._tool != owner.tool and (tally := failed_tally(text)):
-                error = tally if hides_outcome(call._arguments.get(owner.argument)) else None
-        if said:
-            error = error or REPORTED
-        for classifier, tool in product(self._classifiers, self._aliases(call._tool)):
-            if isinstance(classifier, ErrorLabels):
-                if label := (error and classifier(tool, error)) or (text and classifier(tool, text)):
-                    line = classifier.line(label, text or "")
-                    return _labelled(label, "\n".join(filter(None, (line, error))) or None), label
-                continue
-            try:
-                answer = classifier(tool, result)
-                cls = "" if answer is None else trim(answer)
-            except Exception as fault:
-                self._report(f"a classifier failed with {type(fault).__name__}")
-                continue
-            if cls:
-                return _classed(cls)
-        return (None, None) if error is None else (error, _safe_class(error))
-
-    def _aliases(self, tool: str) -> tuple[str, ...]:
-        return aliases(tool) if self._catch_all and self.owner(tool) else (tool,)
-
-    def _describe(self, tool: str, error: object) -> tuple[str, str | None]:
-        """Return the error and the safe class of a call that the host says has failed."""
-        raised = _raised_type(error)
-        text = raised or self._text_of(error)
-        for classifier, name in product(self._classifiers, self._aliases(tool)):
-            if isinstance(classifier, ErrorLabels):
-                # An exception's message may choose the label, though it is never kept.
-                label = classifier(name, text) or (raised and classifier(name, _message(error)))
-                if label:
-                    line = classifier.line(label, text)
-                    return _labelled(label, f"{line}\n{text}" if line else text), label
-        return text, raised or _safe_class(text)
-
     def _digest_of(self, error: BaseException, arguments: dict[str, Any]) -> int | None:
-        message = self._ends(_message(error))
+        message = self._ends(message_of(error))
         if self._policy.redact and (self._secrets.known or may_hold_secret(message)):
             message = self._secrets.redact(message)
         return message_digest(message, arguments)
@@ -366,36 +321,3 @@ class Recorder:
 def prepare_request(text: str, policy: PreparePolicy) -> str:
     """Prepare the text of a search that belongs to no run."""
     return Recorder(policy).request(text)
-
-
-def _raised_type(error: object) -> str | None:
-    kind = error if type(error) is type or issubclass(type(error), type) else type(error)
-    if isinstance(kind, type) and issubclass(kind, BaseException):
-        return clip(kind.__name__, _LONGEST_NAME)
-    return None
-
-
-def _message(error: object) -> str:
-    try:
-        return str(error)
-    except Exception:
-        return ""
-
-
-def _is_class(text: str) -> bool:
-    return tokens(text)[:1] == (text,)
-
-
-def _classed(cls: str) -> tuple[str, str | None]:
-    # A host's function may build its answer from the result, so it is not taken as the host's words.
-    return (cls, safe_class(cls)) if _is_class(cls) else (REPORTED, None)
-
-
-def _labelled(label: str, error: str | None) -> str:
-    cls = label if _is_class(label) else f"{REPORTED}: {label}"
-    return cls if error in (None, REPORTED) else f"{cls}: {error}"
-
-
-def _safe_class(error: str) -> str | None:
-    # A class is read from the start of an error, but a long traceback names its type last.
-    return safe_class(error) or (safe_class(error[-2000:].partition("\n")[2]) if len(error) > 4000 else None)

@@ -6,7 +6,7 @@ from uuid import UUID
 import msgspec
 from msgspec.structs import asdict
 
-from agentexperience.core.flows.recalling.retrieve import Lesson, Recalled, RecallOutcome
+from agentexperience.core.flows.recalling.request import Lesson, Recalled, RecallOutcome
 from agentexperience.core.recall.explain import why_chosen, why_nothing, why_omitted, why_text_alone
 
 _NEAR_MISSES = 10

@@ -11,6 +11,7 @@ from agentexperience.core.flows.running.holdout import record_end
 from agentexperience.core.flows.running.journal import Journal
 from agentexperience.core.flows.running.keyed import Keyed
 from agentexperience.core.flows.running.reuse import credit, credit_soon
+from agentexperience.core.flows.running.turns import turn_of
 from agentexperience.core.flows.runtime import Runtime, cause
 from agentexperience.core.flows.storing.finalize import (
     Draft,
@@ -167,7 +168,7 @@ class Conclusion:
         ending, result, error = self._end
         keyed = Keyed(self._runtime, self._access)
         if self._turn is None:
-            self._turn = await keyed.turn_of(self._journal, result)
+            self._turn = await turn_of(self._runtime, self._journal, result)
             self._report_changes()
         self._stage = Stage.CREATE_RECORD
         return await keyed.add(self._journal, self._turn, self.verify, ending, error)

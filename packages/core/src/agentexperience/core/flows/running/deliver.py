@@ -7,7 +7,8 @@ from uuid import UUID
 from msgspec.structs import replace
 
 from agentexperience.core.events import Event
-from agentexperience.core.flows.recalling.retrieve import Lesson, Recalled, RecallOutcome, Request, retrieve
+from agentexperience.core.flows.recalling.request import Lesson, Recalled, RecallOutcome, Request
+from agentexperience.core.flows.recalling.retrieve import retrieve
 from agentexperience.core.flows.recalling.thread import Thread
 from agentexperience.core.flows.running.holdout import due_arm, in_background, model_of, take_part
 from agentexperience.core.flows.running.journal import Journal

@@ -8,7 +8,8 @@ from agentexperience.core.block.ranked import Ranked
 from agentexperience.core.capture.signature import signature
 from agentexperience.core.flows.measuring.steering import steering
 from agentexperience.core.flows.recalling.attributes import Attributes
-from agentexperience.core.flows.recalling.retrieve import Request, lesson_of, recheck
+from agentexperience.core.flows.recalling.recheck import recheck
+from agentexperience.core.flows.recalling.request import Request, lesson_of
 from agentexperience.core.flows.running.deliver import expose
 from agentexperience.core.flows.running.holdout import due_arm, model_of, take_part
 from agentexperience.core.flows.running.journal import Journal

@@ -10,7 +10,7 @@ from agentexperience.core.benefit.assign import arm_of
 from agentexperience.core.capture.environment import environment
 from agentexperience.core.events import Event
 from agentexperience.core.flows.measuring.steering import count_run
-from agentexperience.core.flows.recalling.retrieve import Lesson
+from agentexperience.core.flows.recalling.request import Lesson
 from agentexperience.core.flows.running.journal import Journal
 from agentexperience.core.flows.runtime import Runtime, cause
 from agentexperience.core.observer import observe

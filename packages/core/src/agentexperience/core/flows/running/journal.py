@@ -145,7 +145,7 @@ class Journal:
         calls = self.recorder.calls(at)
         for tool in {call.tool for call in calls} - self.tools.keys():
             # A catch-all's names are declared with it, and travel with a keyed run as any tool does.
-            if (owner := self.recorder.owner(tool)) and owner.tool in self.tools:
+            if (owner := self.recorder.outcomes.owner(tool)) and owner.tool in self.tools:
                 self.tools[tool] = replace(self.tools[owner.tool], name=tool)
         return FinishedRun(
             id=self.id,

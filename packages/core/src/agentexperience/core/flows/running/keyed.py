@@ -4,23 +4,21 @@ Each change reads the key's row, decides, and writes only if the row is still th
 """
 
 from collections import Counter
-from collections.abc import Coroutine, Iterable
+from collections.abc import Coroutine
 from typing import Any
 from uuid import UUID
 
 import msgspec
 from msgspec.structs import replace
 
-from agentexperience.core.capture.prepare import Recorder
-from agentexperience.core.capture.sanitize import Rejection, sanitize_arguments
-from agentexperience.core.capture.turns import encoded, joined, tools_of
+from agentexperience.core.capture.turns import encoded, tools_of
 from agentexperience.core.errors import StoreError, UsageError
 from agentexperience.core.events import Event
 from agentexperience.core.flows.governing.lifecycle import Lifecycle
-from agentexperience.core.flows.running.hints import given
-from agentexperience.core.flows.running.holdout import ended, usage_of
+from agentexperience.core.flows.running.holdout import ended
 from agentexperience.core.flows.running.journal import Journal
 from agentexperience.core.flows.running.reuse import credit_soon
+from agentexperience.core.flows.running.turns import extended, journal_of, opened
 from agentexperience.core.flows.runtime import Runtime, cause
 from agentexperience.core.flows.sanitize import rewritten, sanitized
 from agentexperience.core.flows.storing.finalize import (
@@ -34,10 +32,9 @@ from agentexperience.core.flows.storing.finalize import (
     observed,
 )
 from agentexperience.core.flows.storing.index import index_soon
-from agentexperience.core.identity import Identity, require_name
+from agentexperience.core.identity import require_name
 from agentexperience.core.observer import current
 from agentexperience.core.ports import Access
-from agentexperience.core.recall.opening import OPENING_TURNS
 from agentexperience.core.record.codec import from_json
 from agentexperience.core.record.ids import experience_id, new_id
 from agentexperience.core.record.open_runs import KeyedRun, Turns
@@ -46,7 +43,6 @@ from agentexperience.core.record.time import Instant
 from agentexperience.core.record.trials import Usage
 from agentexperience.core.record.values import Verification
 from agentexperience.core.reflect.model import ModelReflector
-from agentexperience.core.text import is_blank
 from agentexperience.core.verify.evaluate import evaluate
 from agentexperience.core.verify.verifiers import AnyVerifier, judge, refuted_by, stated, strict_tools
 
@@ -96,7 +92,7 @@ class Keyed:
         while self._access.permitted and not journal.joined:
             row = await self._store.read_run(self._access, journal.key)
             if row is None or (row.state is None and row.deadline <= journal.started_at):
-                row = self._opened(journal, row.version if row else 0)
+                row = opened(self._runtime, journal, row.version if row else 0)
                 if not await self._store.swap_run(self._access, row):
                     continue
             _require_subject(row, journal)
@@ -107,40 +103,6 @@ class Keyed:
                 journal.earlier, journal.arm = turns.requests, turns.arm or journal.arm
                 journal.hinted = list(dict.fromkeys((*turns.hinted, *journal.hinted)))
                 journal.recorder.watch_for(turns.marks)
-
-    async def turn_of(self, journal: Journal, result: object) -> Turns:
-        """Describe one invocation as it may be stored."""
-        runtime, recorder = self._runtime, journal.recorder
-        run = journal.finished(runtime.now(), Ending.COMPLETED, result, None)
-        calls = []
-        for call in run.calls:
-            arguments = sanitize_arguments(call.arguments, runtime.settings.sanitization)
-            if isinstance(arguments, Rejection):
-                raise UsageError(f"capture refused the run: {arguments.reason}")
-            calls.append(replace(call, arguments=arguments))
-        asked = () if journal.task is None or is_blank(journal.task) else (recorder.request(journal.task),)
-        parts = asked, tuple(calls), tuple(map(recorder.text, journal.attempt_errors)), run.result
-        if runtime.sanitizer is not None:
-            parts = await sanitized(parts, runtime.sanitizer)
-        called = {call.tool for call in calls}
-        return Turns(
-            started_at=journal.started_at,
-            source=journal.source,
-            metadata=dict(journal.metadata),
-            model=journal.model,
-            requests=parts[0],
-            calls=parts[1],
-            attempt_errors=parts[2],
-            result=parts[3],
-            tools=tuple(tool for tool in journal.tools.values() if tool.name in called),
-            exposures=tuple(journal.exposures),
-            marks=recorder.marks,
-            hinted=given(journal),
-            arm=journal.arm,
-            usage=usage_of(journal, calls) if journal.holdout else Usage(),
-            count=1,
-            applied=(new_id(),),
-        )
 
     async def add(
         self, journal: Journal, turn: Turns, verify: AnyVerifier | None, ending: Ending, error: object
@@ -169,7 +131,7 @@ class Keyed:
                     continue
                 return await self._withdrawn(row, known, refuted) if refuted else known
             row = replace(row, subject=row.subject or journal.identity.subject, began=journal.started_at)
-            whole, turns = self._extended(row, turn)
+            whole, turns = extended(runtime, self._access.scope, row, turn)
             whole.embedded = journal.embedded
             if refuted:
                 turns = replace(turns, doubted=tools_of(turns.calls))
@@ -207,7 +169,7 @@ class Keyed:
                 known, refuted = await self._finalized(row), refuted_by(verify)
                 return await self._withdrawn(row, known, refuted) if refuted else known
             turns = from_json(row.state, Turns)
-            whole = self._journal(row, turns)
+            whole = journal_of(self._runtime, self._access.scope, row, turns)
             run = whole.finished(self._runtime.now(), Ending.COMPLETED, turns.result, None)
             evaluation = await self._judge(verify, run)
             assert evaluation is not None
@@ -244,7 +206,7 @@ class Keyed:
         row: KeyedRun | None = listed
         while row is not None and row.state is not None and row.run_id == listed.run_id:
             turns = from_json(row.state, Turns)
-            whole = self._journal(row, turns)
+            whole = journal_of(self._runtime, self._access.scope, row, turns)
             run = whole.finished(now, Ending.COMPLETED, turns.result, None)
             unjudged = evaluate(closed_round=None, checks=(), evidence=(), revision="none", at=now)
             if outcome := await self._close(row, whole, run, turns.usage, turns.evaluation or unjudged):
@@ -289,66 +251,9 @@ class Keyed:
             for row in rows
         ]
 
-    def _opened(self, journal: Journal, version: int) -> KeyedRun:
-        policy = self._runtime.settings.keyed
-        turns = Turns(
-            started_at=journal.started_at, source=journal.source, correlation_id=journal.correlation_id
-        )
-        return KeyedRun(
-            key=journal.key or "",
-            version=version + 1,
-            run_id=journal.id,
-            task_id=journal.task_id,
-            subject=journal.identity.subject,
-            deadline=policy.deadline(journal.started_at),
-            state=encoded(turns, policy),
-            holdout=journal.holdout,
-            began=journal.started_at,
-        )
-
-    def _extended(self, row: KeyedRun, turn: Turns) -> tuple[Journal, Turns]:
-        """Join an invocation to the stored ones, and take the secrets of each out of the others."""
-        earlier = from_json(row.state or "", Turns)
-        turns = joined(earlier, turn, OPENING_TURNS)
-        whole = self._journal(row, turns, len(earlier.calls), set(turn.marks).difference(earlier.marks))
-        errors = tuple(map(whole.recorder.text, turns.attempt_errors))
-        run = whole.finished(self._runtime.now(), Ending.COMPLETED, turns.result, None)
-        requests = tuple(whole.requests())
-        return whole, replace(
-            turns, requests=requests, calls=run.calls, result=run.result, attempt_errors=errors
-        )
-
     async def _save(self, row: KeyedRun, turns: Turns) -> bool:
         state = encoded(turns, self._runtime.settings.keyed)
         return await self._store.swap_run(self._access, replace(row, version=row.version + 1, state=state))
-
-    def _journal(
-        self, row: KeyedRun, turns: Turns, stored: int | None = None, new_marks: Iterable[int] = ()
-    ) -> Journal:
-        """The first `stored` calls, or all, have been searched before, and need only the new marks."""
-        searched = turns.calls[:stored]
-        recorder = Recorder(self._runtime.settings.prepare)
-        recorder.watch_for(new_marks)
-        recorder.extend(searched)
-        recorder.watch_for(turns.marks)
-        recorder.extend(turns.calls[len(searched) :])
-        return Journal(
-            id=row.run_id,
-            task_id=row.task_id,
-            identity=Identity(principal="keyed", scope=self._access.scope, subject=row.subject),
-            recorder=recorder,
-            started_at=turns.started_at,
-            source=turns.source,
-            correlation_id=turns.correlation_id,
-            metadata=turns.metadata,
-            model=turns.model,
-            tools={tool.name: tool for tool in turns.tools},
-            exposures=list(turns.exposures),
-            attempt_errors=list(turns.attempt_errors),
-            earlier=turns.requests,
-            sanitized=True,
-            deadline=row.deadline,
-        )
 
     async def _judge(self, verify: AnyVerifier | None, run: FinishedRun) -> Evaluation | None:
         at, policy = self._runtime.now().truncated(), self._runtime.settings.verify
