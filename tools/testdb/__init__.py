@@ -7,5 +7,16 @@ from tools.testdb.databases import Db, Server, execute
 from tools.testdb.discovery import server
 from tools.testdb.pooler import Pooler, pgbouncer
 from tools.testdb.processes import UnavailableError
+from tools.testdb.replication import Standby, streaming
 
-__all__ = ["Db", "Pooler", "Server", "UnavailableError", "execute", "pgbouncer", "server"]
+__all__ = [
+    "Db",
+    "Pooler",
+    "Server",
+    "Standby",
+    "UnavailableError",
+    "execute",
+    "pgbouncer",
+    "server",
+    "streaming",
+]

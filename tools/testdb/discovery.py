@@ -33,10 +33,10 @@ def server(*, durable: bool = False) -> AbstractContextManager[Server]:
     if dsn := os.environ.get("AGENTEXPERIENCE_TEST_DSN"):
         return attached(dsn)
     if named := os.environ.get("AGENTEXPERIENCE_TEST_POSTGRES_BIN"):
-        return _local(Path(named).absolute(), settings)
+        return local(Path(named).absolute(), settings)
     if _docker_answers():
         return _container(settings)
-    return _local(binaries(), settings)
+    return local(binaries(), settings)
 
 
 def binaries() -> Path:
@@ -107,7 +107,7 @@ def _container(settings: list[str]) -> Iterator[Server]:
 
 
 @contextmanager
-def _local(folder: Path, settings: list[str]) -> Iterator[Server]:
+def local(folder: Path, settings: list[str]) -> Iterator[Server]:
     password = secrets.token_hex(12)
     with workspace() as home:
         (home / "password").write_text(password)

@@ -53,3 +53,11 @@ SELECT privilege, target
             ELSE NOT has_column_privilege(oid, field, privilege)
        END
  ORDER BY 2, 1;
+
+-- name: replication_facts^
+-- `position` is how far this server's log is written, or on a standby replayed.
+SELECT (SELECT system_identifier FROM pg_control_system()) AS cluster,
+       current_database() AS database,
+       pg_is_in_recovery() AS standby,
+       CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_flush_lsn() END AS position,
+       CASE WHEN pg_is_in_recovery() THEN pg_is_wal_replay_paused() END AS paused;

@@ -115,6 +115,8 @@ class Memory:
             application_version=application_version,
             metadata=attributes(metadata),
         )
+        if report_to := getattr(store, "report_to", None):  # For faults that the store itself gets past.
+            report_to(self._runtime.report)
         self._closers: list[Callable[[], Awaitable[object]]] = []
 
     @property

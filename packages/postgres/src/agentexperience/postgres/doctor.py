@@ -1,5 +1,6 @@
 """What is wrong with a database, and how to put it right. It reads only what any role may read."""
 
+import asyncio
 import re
 import shlex
 from collections.abc import Iterator
@@ -14,6 +15,8 @@ from agentexperience.postgres.statements import scripts, sql
 
 _OLDEST_VERSION = 15
 _MAX_NAMED = 5
+_LAG_SECONDS, _LAG_LOOKS = 2.0, 20
+_ANSWER_SECONDS = 15.0
 _GRANT = re.compile(
     r"^GRANT\s+([^;]+?)\s+ON\s+(?:(SCHEMA|FUNCTION|TABLE|ALL TABLES IN SCHEMA)\s)?([^;]+?)\sTO @role@", re.M
 )
@@ -41,10 +44,13 @@ class Diagnosis(msgspec.Struct, frozen=True):
         return all(finding.ok for finding in self.findings)
 
 
-async def diagnose(database: Database) -> Diagnosis:
+async def diagnose(database: Database, replica: Database | None = None) -> Diagnosis:
     """Examine the database as the connected role. Failing to connect is a finding too."""
     try:
-        return await database.run(_examine)
+        found = await database.run(_examine)
+        if replica is None:
+            return found
+        return Diagnosis((*found.findings, await _replica(replica, await database.run(_replication))))
     except StoreError as error:
         fix = "check the URL, and that the server is running and admits this user"
         return Diagnosis((Finding("connection", False, str(error), fix),))
@@ -63,6 +69,45 @@ async def _examine(connection: Connection) -> Diagnosis:
         if VECTORS_SCRIPT in found.applied and not missing:
             unindexed = await connection.fetchval(sql.unindexed_widths)
     return Diagnosis((*findings, _pgvector(found, facts, unindexed)))
+
+
+async def _replication(connection: Connection) -> Any:
+    return await connection.fetchrow(sql.replication_facts)
+
+
+async def _replica(replica: Database, primary: Any) -> Finding:
+    """Lag is judged by waiting for the primary's position, since an idle replica's timestamps look old."""
+    fix = "check the replica's URL, and that it is running and admits this user"
+    try:
+        async with asyncio.timeout(_ANSWER_SECONDS):
+            for _ in range(_LAG_LOOKS):
+                facts = await replica.run(_replication)
+                if finding := _following(facts, primary):
+                    return finding
+                await asyncio.sleep(_LAG_SECONDS / _LAG_LOOKS)
+    except StoreError as error:
+        return Finding("replica", False, str(error), fix)
+    except TimeoutError:
+        return Finding("replica", False, f"no answer within {_ANSWER_SECONDS:g} s", fix)
+    text = f"over {_LAG_SECONDS:g} s behind, by {primary['position'] - facts['position']:,} bytes of log"
+    return Finding(
+        "replica", False, text, "look at pg_stat_replication on the primary, and the replica's log"
+    )
+
+
+def _following(facts: Any, primary: Any) -> Finding | None:
+    """Return None for a replica that has yet to reach the primary's position."""
+    if (facts["cluster"], facts["database"]) != (primary["cluster"], primary["database"]):
+        fix = "name the same database, on a streaming replica of the primary"
+        return Finding("replica", False, "it is no physical copy of this database", fix)
+    if primary["standby"]:
+        return Finding("replica", False, "the main URL leads to a standby", "point that URL at the primary")
+    if not facts["standby"]:
+        return Finding("replica", False, "it is a primary, and follows nothing", "name a streaming replica")
+    if facts["paused"]:
+        fix = "an administrator must run `SELECT pg_wal_replay_resume();` on the replica"
+        return Finding("replica", False, "replay is paused, so new lessons are not found", fix)
+    return Finding("replica", True, "caught up") if facts["position"] >= primary["position"] else None
 
 
 def _migrate(*options: str) -> str:

@@ -1,9 +1,10 @@
 """Core's store, on PostgreSQL."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 from uuid import UUID
 
+from agentexperience.core.events import Event
 from agentexperience.core.identity import Identity
 from agentexperience.core.ports import Access
 from agentexperience.core.record.index import (
@@ -36,6 +37,7 @@ from agentexperience.postgres.database import Database
 from agentexperience.postgres.feedback import PostgresFeedback
 from agentexperience.postgres.grants import PostgresGrants
 from agentexperience.postgres.ledger import PostgresLedger
+from agentexperience.postgres.replica import Replica
 from agentexperience.postgres.retention import PostgresRetention
 from agentexperience.postgres.sealing.keystore import KeyStore
 from agentexperience.postgres.session import Sessions
@@ -48,13 +50,28 @@ class PostgresStore:
 
     With a URL, `options` go to `asyncpg.create_pool`. `create` is ignored: only `migrate` runs DDL.
     With `keys`, each record is sealed under a key of its own, which erasure destroys.
+    With `replica`, a URL or a pool too, searches go there, and to the primary after `replica_patience` seconds.
     """
 
     def __init__(
-        self, target: Any, *, keys: KeyStore | None = None, create: bool = False, **options: Any
+        self,
+        target: Any,
+        *,
+        keys: KeyStore | None = None,
+        replica: Any = None,
+        replica_patience: float = 0.1,
+        create: bool = False,
+        **options: Any,
     ) -> None:
         self.database = Database(target, **options)
         self.sessions = Sessions(self.database, Vault(keys))
+        self._replica = (
+            None
+            if replica is None
+            else Replica(Database(replica, **options), self.sessions, replica_patience)
+        )
+        self.searches = self._replica or self.sessions
+        """For finding candidates, which may be out of date."""
         self.feedback = PostgresFeedback(self.sessions)
         self.grants = PostgresGrants(self.sessions)
         self.trials = PostgresTrials(self.sessions)
@@ -67,13 +84,14 @@ class PostgresStore:
             return await migrations.migrate(self.database, **options)
         finally:
             self.sessions.forget()
+            self.searches.forget()
 
     async def migration_sql(self, **options: Any) -> str:
         """Return what `migrate` would run, for an administrator."""
         return await migrations.migration_sql(self.database, **options)
 
     async def diagnose(self) -> doctor.Diagnosis:
-        return await doctor.diagnose(self.database)
+        return await doctor.diagnose(self.database, self._replica.database if self._replica else None)
 
     async def seal(
         self, identity: Identity, *, subtree: bool = False, limit: int | None = None, dry_run: bool = False
@@ -83,8 +101,16 @@ class PostgresStore:
         access = Access(identity.authority, identity.scope)
         return await seal_job.seal(self.sessions, access, subtree, limit, dry_run)
 
+    def report_to(self, report: Callable[[Event], None]) -> None:
+        if self._replica:
+            self._replica.report = report
+
     async def close(self) -> None:
-        await self.database.close()
+        try:
+            if self._replica:
+                await self._replica.close()
+        finally:
+            await self.database.close()
 
     async def insert(self, access: Access, entries: Sequence[Entry]) -> list[bool]:
         keys = await records.keys_for(self.sessions.vault, access, entries)
@@ -120,13 +146,13 @@ class PostgresStore:
         return await self.sessions.run(access, records.failures, after, limit)
 
     async def postings(self, access: Access, terms: Sequence[str]) -> Postings | None:
-        return await self.sessions.run(access, search.postings, terms)
+        return await self.searches.run(access, search.postings, terms)
 
     async def candidates(self, access: Access, query: CandidateQuery) -> Found:
-        return await self.sessions.run(access, search.candidates, query)
+        return await self.searches.run(access, search.candidates, query)
 
     async def search_text(self, access: Access, query: ContractSearch) -> list[tuple[Record, float]]:
-        return await search.search_text(self.sessions, access, query)
+        return await search.search_text(self.searches, access, query)
 
     async def record_injection(self, access: Access, injection: Injection) -> bool:
         return await self.sessions.run_once(access, records.count_injection, injection)

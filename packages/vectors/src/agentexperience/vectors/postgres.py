@@ -54,7 +54,7 @@ class PostgresVectors:
     """The vectors in the contract's `experience_embeddings`. `clock` dates the rows that are written."""
 
     def __init__(self, store: PostgresStore, *, clock: Callable[[], Instant] = Instant.now) -> None:
-        self._sessions, self._clock = store.sessions, clock
+        self._sessions, self._searches, self._clock = store.sessions, store.searches, clock
         self._samples: dict[tuple[object, ...], _Sample] = {}
 
     async def write(self, access: Access, embeddings: Sequence[Embedding]) -> list[Write]:
@@ -110,7 +110,7 @@ class PostgresVectors:
         key, now = (access.scope, query.model_id, len(query.vector)), time.monotonic()
         sample = self._samples.get(key)
         mark = sample.mark if sample and now - sample.taken_at < _SAMPLE_SECONDS else (None, None, None)
-        row = await self._sessions.run(access, _nearest, query, mark)
+        row = await self._searches.run(access, _nearest, query, mark)
         if row is None:
             return None
         if row["sampled"] is not None:
@@ -135,7 +135,7 @@ class PostgresVectors:
         )
 
     async def search(self, access: Access, query: VectorQuery, eligible: ContractSearch) -> Similar:
-        rows, mismatch = await self._sessions.run(access, _search, query, eligible)
+        rows, mismatch = await self._searches.run(access, _search, query, eligible)
         found = await readable(self._sessions.vault, rows, owner_in)
         return Similar([(record, row[-1]) for record, row in found], mismatch)
 
