@@ -1,0 +1,1 @@
+"""Many agents on one store, under faults: `hatch run soak`. See docs/faults.md."""
