@@ -2,15 +2,19 @@
 
 import functools
 import re
+import sys
 import threading
 import unicodedata
 from collections import Counter
 from typing import NamedTuple
 
-import Stemmer
-
 from agentexperience.core.recall.opening import OPENING_TURNS, SEPARATOR, turns_of
 from agentexperience.core.record.index import PHRASING
+
+if sys.version_info < (3, 15):
+    from Stemmer import Stemmer
+else:
+    from snowballstemmer import stemmer as Stemmer
 
 # The English stop words of PostgreSQL, so that our terms agree with the contract's lexemes.
 STOP_WORDS = frozenset(
@@ -151,6 +155,6 @@ def _stem(word: str) -> str | None:
     if any(map(str.isdigit, word)):
         return word if _SHORT_NAME.fullmatch(word) else None
     if not hasattr(_local, "stemmer"):  # A stemmer must not be shared between threads.
-        _local.stemmer = Stemmer.Stemmer("english", 0)
+        _local.stemmer = Stemmer("english")
     stem: str = _local.stemmer.stemWord(word)
     return stem
