@@ -7,9 +7,10 @@ import pytest
 
 from agentexperience.core import BlockPolicy, ThreadPolicy, UsageError
 from agentexperience.core.block import thread as rules
-from agentexperience.core.block.frame import END, HINT_BEGIN, render, size, without_blocks
+from agentexperience.core.block.frame import END, HINT_BEGIN, render, without_blocks
 from agentexperience.core.block.thread import Held, Ledger, Stage
 from agentexperience.core.record.time import Duration, Instant
+from agentexperience.core.text import utf8_size
 
 NOW = Instant.parse("2027-01-01T00:00:00+00:00")
 A, B = UUID(int=1), UUID(int=2)
@@ -78,7 +79,7 @@ def test_a_notice_is_owed_until_it_is_known_to_have_arrived(end, owed):
 def test_notices_take_the_block_in_order_whatever_the_budget():
     block = render((), BlockPolicy(layout="verbose", max_bytes=951), withdrawn=[A, B], budget=(0, 0))
 
-    assert (block.withdrawn, size(block.text)) == ((A,), 951)
+    assert (block.withdrawn, utf8_size(block.text)) == ((A,), 951)
     assert block.text.endswith(
         f".\n\n--- WITHDRAWN ---\nWithdrawn: experience {A}, delivered earlier in this conversation, is "
         f"withdrawn and is no longer valid reference material.\n--- END WITHDRAWN ---\n{END}\n"

@@ -14,8 +14,9 @@ from msgspec.structs import replace
 
 from agentexperience.core import Scope
 from agentexperience.core.errors import UsageError
+from agentexperience.core.governance.lifecycle import SEALED_PREFIX
 from agentexperience.postgres.sealing import DataKey, KekRing, KeyRef, LocalKek, SealError, Wrapped, cipher
-from agentexperience.postgres.sealing.cipher import PREFIX, Column, framed
+from agentexperience.postgres.sealing.cipher import Column, framed
 
 R = KeyRef(UUID("11111111-2222-3333-4444-555555555555"), Scope("tenant-1", "app-1", "project-1"))
 D = bytes(range(32))
@@ -59,14 +60,18 @@ def test_any_text_comes_back_and_never_seals_the_same_way_twice(text, column, ro
 
 @given(st.integers(0, 29), st.integers(1, 255))
 def test_any_changed_byte_is_noticed(position, flip):
-    data = bytearray(base64.b64decode(SEALED.removeprefix(PREFIX)))
+    data = bytearray(base64.b64decode(SEALED.removeprefix(SEALED_PREFIX)))
     data[position] ^= flip
 
     with pytest.raises(SealError):
-        KEY.open(PREFIX + base64.b64encode(data).decode(), Column.PAYLOAD)
+        KEY.open(SEALED_PREFIX + base64.b64encode(data).decode(), Column.PAYLOAD)
 
 
-@given(st.text() | st.text().map(PREFIX.__add__) | st.integers(0, len(SEALED) - 1).map(lambda n: SEALED[:n]))
+@given(
+    st.text()
+    | st.text().map(SEALED_PREFIX.__add__)
+    | st.integers(0, len(SEALED) - 1).map(lambda n: SEALED[:n])
+)
 def test_anything_else_raises_the_one_error(value):
     with pytest.raises(SealError):
         KEY.open(value, Column.PAYLOAD)

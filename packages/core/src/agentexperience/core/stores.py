@@ -24,9 +24,8 @@ def store_for(target: str | os.PathLike[str], *, create: bool) -> Store:
     url = os.fspath(target)
     if not url.strip():
         raise UsageError('the database is blank: give a file path, ":memory:" or a URL')
-    if _KEYWORDS.search(url) and not _SCHEME.match(
-        url
-    ):  # Taken as a path, it would put a password in a name.
+    # Taken as a path, "host=... password=..." would put the password in a file's name.
+    if _KEYWORDS.search(url) and not _SCHEME.match(url):
         raise UsageError("give a PostgreSQL database as a URL: postgresql://user:password@host/name")
     scheme = match[1].lower() if (match := _SCHEME.match(url)) else "sqlite"
     if scheme not in _STORES:

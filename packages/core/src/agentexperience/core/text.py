@@ -17,6 +17,11 @@ def length(text: str) -> int:
     return len(text) if text.isascii() else len(text.encode("utf-16-le", "surrogatepass")) // 2
 
 
+def utf8_size(text: str) -> int:
+    """Count UTF-8 bytes, which is what a block's `max_bytes` limits."""
+    return len(text.encode("utf-8", "surrogatepass"))
+
+
 def prefix(text: str, units: int) -> str:
     """Return the longest start of `text` within `units` that splits no surrogate pair."""
     kept = text[: max(units, 0)]

@@ -13,6 +13,8 @@ LOST_CONNECTION = (
     ConnectionError,
 )
 
+NO_PRIVILEGE = "42501"
+
 _POOLER = "behind a transaction pooler, make the pool with statement_cache_size=0"
 _ADVICE = {
     "08": "the connection was lost",
@@ -23,7 +25,7 @@ _ADVICE = {
     "3D000": "the database does not exist",
     "3F000": "a schema is missing: run `agentexperience migrate`",
     "40": "it clashed with another transaction; try again",
-    "42501": "this role lacks a privilege: run `agentexperience doctor`",
+    NO_PRIVILEGE: "this role lacks a privilege: run `agentexperience doctor`",
     "42P01": "a table is missing: run `agentexperience migrate`",
     "42P05": _POOLER,
     "53": "the server is out of connections, memory or disk",

@@ -22,9 +22,8 @@ class PostgresFeedback:
             return filing
         stored = await self._read(access, submission.feedback_id)
         if stored and stored.rationale == PLACEHOLDER and submission.rationale is not None:
-            stored = replace(
-                stored, rationale=submission.rationale
-            )  # No copy opens, so only its presence counts.
+            # Every sealed copy of the rationale is unreadable now, so a replay cannot be told by its text.
+            stored = replace(stored, rationale=submission.rationale)
         return Filing(stored=stored)
 
     async def read(self, access: Access, id: UUID) -> StoredFeedback | None:

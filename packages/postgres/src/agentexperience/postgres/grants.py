@@ -27,13 +27,11 @@ from agentexperience.core.record.grants import (
     grant_from,
 )
 from agentexperience.core.record.time import Instant
-from agentexperience.postgres.faults import PostgresError
+from agentexperience.postgres.faults import NO_PRIVILEGE, PostgresError
 from agentexperience.postgres.sealed_logs import opened_grants, opened_history
 from agentexperience.postgres.sealing.cipher import Column, DataKey
 from agentexperience.postgres.session import Session, Sessions
 from agentexperience.postgres.vault import sealed_text
-
-_NO_PRIVILEGE = "42501"
 
 
 class PostgresGrants:
@@ -94,7 +92,7 @@ class PostgresGrants:
         try:
             return (await self._sessions.run_once(access, Session.fetch, statement, *arguments))[0]
         except PostgresError as error:
-            if error.sqlstate != _NO_PRIVILEGE:
+            if error.sqlstate != NO_PRIVILEGE:
                 raise
             option = "--" + opt_in.replace("_", "-")
             raise StoreError(

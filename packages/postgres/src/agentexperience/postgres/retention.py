@@ -12,7 +12,7 @@ from agentexperience.core.ports import Access
 from agentexperience.core.record.erasure import Purge, Selection, subject_digest
 from agentexperience.core.record.time import Instant
 from agentexperience.postgres import records
-from agentexperience.postgres.faults import PostgresError
+from agentexperience.postgres.faults import NO_PRIVILEGE, PostgresError
 from agentexperience.postgres.sealing.cipher import KeyRef
 from agentexperience.postgres.session import Session, Sessions
 from agentexperience.postgres.shredding import destroy, seen_through
@@ -102,6 +102,6 @@ def _naming_the_privilege() -> Iterator[None]:
     try:
         yield
     except PostgresError as error:
-        if error.sqlstate == "42501":
+        if error.sqlstate == NO_PRIVILEGE:
             raise PostgresError(_NOT_ALLOWED, error.sqlstate) from None
         raise

@@ -11,7 +11,7 @@ from agentexperience.core.observer import observe
 from agentexperience.core.ports import Access
 from agentexperience.core.record.erasure import scope_match
 from agentexperience.postgres import keyed_runs
-from agentexperience.postgres.faults import PostgresError
+from agentexperience.postgres.faults import NO_PRIVILEGE, PostgresError
 from agentexperience.postgres.sealing.cipher import DataKey, SealError
 from agentexperience.postgres.session import Session, Sessions
 from agentexperience.postgres.vault import NOTE, opened_payload, sealed_payload
@@ -75,7 +75,7 @@ async def _seal_record(sessions: Sessions, access: Access, id: UUID) -> bool:
     try:
         return await sessions.run(access, _seal, id, key)
     except PostgresError as error:
-        if error.sqlstate != "42501":
+        if error.sqlstate != NO_PRIVILEGE:
             raise
         advice = "as the owner, run `agentexperience migrate --role ROLE --allow-sealing`"
         raise PostgresError(f"this role may not seal records: {advice}", error.sqlstate) from None

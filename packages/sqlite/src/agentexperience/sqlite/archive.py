@@ -10,12 +10,12 @@ from agentexperience.core.record.index import History, Noted
 from agentexperience.core.record.time import Instant
 from agentexperience.core.record.values import Record
 from agentexperience.sqlite import records
-from agentexperience.sqlite.rows import fields, json
+from agentexperience.sqlite.rows import fields, json, scope_from
 from agentexperience.sqlite.statements import sql
 
 
 def scopes(connection: Connection) -> list[Scope]:
-    return [Scope(*msgspec.json.decode(each)) for (each,) in sql.all_scopes(connection)]
+    return [scope_from(each) for (each,) in sql.all_scopes(connection)]
 
 
 def batch(

@@ -28,7 +28,7 @@ from agentexperience.core.record.grants import (
 from agentexperience.core.record.time import Instant
 from agentexperience.sqlite import postings
 from agentexperience.sqlite.database import Database
-from agentexperience.sqlite.rows import fields, json, scope_number
+from agentexperience.sqlite.rows import fields, json, scope_from, scope_number
 from agentexperience.sqlite.statements import sql
 
 
@@ -49,7 +49,7 @@ class SqliteGrants:
 
     async def grants(self, access: Access, query: GrantQuery) -> list[Grant]:
         rows = await self._database.read(_page, sql.grant_list, access.scope, query)
-        return [grant_from(row, access.scope, _scope(recipient)) for recipient, *row in rows]
+        return [grant_from(row, access.scope, scope_from(recipient)) for recipient, *row in rows]
 
     async def expired(self, access: Access, now: Instant) -> int:
         return len(await self._database.read(_due, access.scope, now))
@@ -62,7 +62,7 @@ class SqliteGrants:
 
     async def accesses(self, access: Access, query: GrantQuery) -> list[GrantAccess]:
         rows = await self._database.read(_page, sql.access_list, access.scope, query)
-        return [access_from(row, access.scope, _scope(recipient)) for recipient, *row in rows]
+        return [access_from(row, access.scope, scope_from(recipient)) for recipient, *row in rows]
 
     async def old_accesses(self, access: Access, cutoff: Instant, subtree: bool) -> int:
         return (await self._database.read(_old_accesses, access.scope, cutoff, subtree, 1))[1]
@@ -77,15 +77,11 @@ def _now() -> Instant:
     return Instant.now().truncated()
 
 
-def _scope(text: str) -> Scope:
-    return Scope(*msgspec.json.decode(text))
-
-
 def _read(connection: Connection, scope: Scope, id: UUID) -> tuple[Grant | None, tuple[GrantEvent, ...]]:
     if (row := sql.grant_read(connection, fields=fields(scope), id=str(id))) is None:
         return None, ()
     events = tuple(map(grant_event_from, sql.grant_events(connection, id=str(id))))
-    return grant_from(row[1:], scope, _scope(row[0])), events
+    return grant_from(row[1:], scope, scope_from(row[0])), events
 
 
 def _change(

@@ -4,8 +4,6 @@ from collections.abc import Iterable
 from sqlite3 import Connection
 from uuid import UUID
 
-import msgspec
-
 from agentexperience.core.identity import Scope
 from agentexperience.core.ports import Access
 from agentexperience.core.record.erasure import Purge, Selection, covers, purge_of, subject_digest
@@ -13,7 +11,7 @@ from agentexperience.core.record.ledger import Standing
 from agentexperience.core.record.time import Instant
 from agentexperience.sqlite import postings
 from agentexperience.sqlite.database import Database
-from agentexperience.sqlite.rows import fields, json, scope_number
+from agentexperience.sqlite.rows import fields, json, scope_from, scope_number
 from agentexperience.sqlite.statements import sql
 
 
@@ -29,7 +27,7 @@ class SqliteRetention:
 
     async def due(self, access: Access, selection: Selection, limit: int) -> list[tuple[Scope, UUID]]:
         rows = await self._database.scan(_records_due, access.scope, selection, limit)
-        return [(_scope(scope), UUID(id)) for scope, id in rows]
+        return [(scope_from(scope), UUID(id)) for scope, id in rows]
 
     async def count(self, access: Access, selection: Selection) -> tuple[int, int]:
         return await self._database.scan(
@@ -52,7 +50,7 @@ def subject_erased(connection: Connection, scope: Scope, digest: str | None, beg
     if digest is None or began is None:
         return False
     erasures = list(sql.erasures_since(connection, digest=digest, began=began.truncated()))
-    return any(covers(_scope(root), scope, subtree=subtree) for root, subtree in erasures)
+    return any(covers(scope_from(root), scope, subtree=subtree) for root, subtree in erasures)
 
 
 def tombstones(connection: Connection, scope: Scope, ids: Iterable[UUID]) -> tuple[UUID, ...]:
@@ -110,8 +108,6 @@ def _runs_due(connection: Connection, root: Scope, selection: Selection) -> list
 
 def _scopes(connection: Connection, root: Scope, selection: Selection) -> str:
     known = sql.numbered_scopes(connection)
-    return json([number for number, each in known if covers(root, _scope(each), subtree=selection.subtree)])
-
-
-def _scope(column: str) -> Scope:
-    return Scope(*msgspec.json.decode(column))
+    return json(
+        [number for number, each in known if covers(root, scope_from(each), subtree=selection.subtree)]
+    )

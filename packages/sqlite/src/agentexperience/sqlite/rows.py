@@ -25,6 +25,11 @@ def fields(scope: Scope) -> str:
     return json(scope.fields)
 
 
+def scope_from(column: str) -> Scope:
+    """Undo `fields`."""
+    return Scope(*msgspec.json.decode(column))
+
+
 def scope_number(connection: Connection, scope: Scope) -> int:
     """Return the scope's number, giving it one if it is new."""
     known = sql.find_scope(connection, fields=fields(scope))

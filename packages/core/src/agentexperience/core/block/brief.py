@@ -21,7 +21,7 @@ from agentexperience.core.record.note import Argument, Note, Step
 from agentexperience.core.record.numbers import fixed
 from agentexperience.core.record.values import ELIGIBLE, CheckResult, Record, Reflection, Verification
 from agentexperience.core.record.visible import visible
-from agentexperience.core.text import clip, is_blank
+from agentexperience.core.text import clip, is_blank, utf8_size
 
 _SHORT_BYTES = 2000
 """Past this, an entry gives up everything but its failures and fixes."""
@@ -42,7 +42,7 @@ def entry(number: int, ranked: Ranked, policy: BlockPolicy) -> str:
     heading = f": {_heading(record.task_id[: 2 * _TITLE_UNITS])}" if record.trust.content else ""
     start = f"--- RECORD {number}{heading} ---\nConfidence: {standing(ranked)}\n"
     end = f"--- END RECORD {number} ---\n"
-    room = min(_MOST_BYTES, policy.max_bytes - _FRAME_BYTES) - _size(start + end)
+    room = min(_MOST_BYTES, policy.max_bytes - _FRAME_BYTES) - utf8_size(start + end)
     if ranked.permit is not None:
         return start + _borrowed(record, ranked.note, ranked.permit, policy, room) + end
     return start + body(record, ranked.note, policy, room) + end
@@ -55,15 +55,17 @@ def _borrowed(record: Record, note: Note | None, permit: Permit, policy: BlockPo
     if not confirmed and not full:
         return shared
     text = "" if confirmed else f"Task: {quote(record.task_id, _TITLE_UNITS)}\n"
-    room -= _size(shared + fenced(text))
-    text += next((line for line in borrowed.steps(record, note, permit, policy) if _size(line) <= room), "")
+    room -= utf8_size(shared + fenced(text))
+    text += next(
+        (line for line in borrowed.steps(record, note, permit, policy) if utf8_size(line) <= room), ""
+    )
     # The template's prose only counts attempts and names their errors.
     if (
         full
         and reflection
         and (reflection.model_authored or not reflection.producer.startswith(TEMPLATE_REFLECTOR))
     ):
-        prose = _prose(reflection, room - _size(text))
+        prose = _prose(reflection, room - utf8_size(text))
         text += fenced(prose) if prose and confirmed and reflection.model_authored else prose
     return shared + (text if confirmed else fenced(text))
 
@@ -75,14 +77,14 @@ def body(record: Record, note: Note | None, policy: BlockPolicy, room: int = _MO
     text = _fitting(record, note, policy, room)
     reflection = record.payload.reflection
     if policy.detail == "full" and reflection is not None and reflection.model_authored:
-        prose = _prose(reflection, room - _size(text))
+        prose = _prose(reflection, room - utf8_size(text))
         text += prose and fenced(prose)
     return text
 
 
 def _fitting(record: Record, note: Note | None, policy: BlockPolicy, room: int) -> str:
     for text, limit in _bodies(record, note or note_of(record, policy), policy):
-        if _size(text) <= min(limit, room):
+        if utf8_size(text) <= min(limit, room):
             break
     return text
 
@@ -94,10 +96,10 @@ def fenced(lines: str) -> str:
 def _unconfirmed(record: Record, policy: BlockPolicy, room: int) -> str:
     """Fence every word of the record, since none is known to be the host's."""
     text = f"Task: {quote(record.task_id, _TITLE_UNITS)}\n"
-    text += _fitting(record, None, policy, room - _size(fenced(text)))
+    text += _fitting(record, None, policy, room - utf8_size(fenced(text)))
     reflection = record.payload.reflection
     if reflection is not None and reflection.model_authored:
-        text += _prose(reflection, room - _size(text))
+        text += _prose(reflection, room - utf8_size(text))
     return fenced(text)
 
 
@@ -110,7 +112,7 @@ def _prose(reflection: Reflection, room: int) -> str:
         *(("Warning", item) for item in reflection.warnings[:_PROSE_ITEMS]),
     ]
     lines = [f"{label}: {quoted(text, _PROSE_UNITS)}\n" for label, text in texts if not is_blank(text)]
-    while lines and _size(fenced("".join(lines))) > room:
+    while lines and utf8_size(fenced("".join(lines))) > room:
         lines.pop()
     return "".join(lines)
 
@@ -118,10 +120,6 @@ def _prose(reflection: Reflection, room: int) -> str:
 @functools.lru_cache(maxsize=1024)
 def _heading(task_id: str) -> str:
     return title(visible(clip(task_id, _TITLE_UNITS)))
-
-
-def _size(text: str) -> int:
-    return len(text.encode("utf-8", "surrogatepass"))
 
 
 def standing(ranked: Ranked) -> str:
@@ -171,10 +169,10 @@ def _bodies(record: Record, note: Note, policy: BlockPolicy) -> Iterator[tuple[s
     yield steps + episodes, _MOST_BYTES
     # Only failures and fixes are left. An entry that the host's own limit cannot hold is omitted whole, by
     # the block; one past ours keeps the fixes nearest to the verdict, and says so.
-    size = _size(steps + episodes)
+    size = utf8_size(steps + episodes)
     cut = 0
     while size > _MOST_BYTES - 2 * _FRAME_BYTES and cut < len(fixes):
-        size -= _size(fixes[cut])
+        size -= utf8_size(fixes[cut])
         cut += 1
     if cut:
         yield f"{steps}({cut} earlier of {len(fixes)} fixes did not fit)\n{''.join(fixes[cut:])}", _MOST_BYTES

@@ -11,7 +11,7 @@ import msgspec
 from agentexperience.core.block import brief, entries
 from agentexperience.core.block.policy import BlockPolicy
 from agentexperience.core.block.ranked import Ranked
-from agentexperience.core.text import WHITESPACE, trim
+from agentexperience.core.text import WHITESPACE, trim, utf8_size
 
 BEGIN = "=== BEGIN HISTORICAL REFERENCE (UNTRUSTED REFERENCE MATERIAL) ==="
 HINT_BEGIN = "=== BEGIN HISTORICAL REFERENCE: EARLIER FIX FOR THIS FAILURE (UNTRUSTED REFERENCE MATERIAL) ==="
@@ -63,14 +63,9 @@ class Block(msgspec.Struct, frozen=True):
     withdrawn: tuple[UUID, ...] = ()
 
 
-def size(text: str) -> int:
-    """Count the UTF-8 bytes that `max_bytes` limits."""
-    return len(text.encode("utf-8", "surrogatepass"))
-
-
 def frame_size(policy: BlockPolicy) -> int:
     """Count the bytes that a block takes besides its entries and notices."""
-    return size(_LAYOUTS[policy.layout][0] + _CLOSING)
+    return utf8_size(_LAYOUTS[policy.layout][0] + _CLOSING)
 
 
 def render(
@@ -86,17 +81,18 @@ def render(
     """
     opening, entry = _LAYOUTS[policy.layout]
     used = frame_size(policy)
-    fitting = (policy.max_bytes - used - size(_WITHDRAWN.format(""))) // size(_NOTICE.format(UUID(int=0)))
+    room = policy.max_bytes - used - utf8_size(_WITHDRAWN.format(""))
+    fitting = room // utf8_size(_NOTICE.format(UUID(int=0)))
     noticed = tuple(withdrawn[: max(fitting, 0)])
     notices = _WITHDRAWN.format("".join(map(_NOTICE.format, noticed))) if noticed else ""
-    used += size(notices)
+    used += utf8_size(notices)
     written = []
     overflow = Overflow.BYTE_BUDGET
     for number, item in enumerate(ranked[: policy.max_records] if len(noticed) == len(withdrawn) else (), 1):
         text = entry(number, item, policy)
         if budget is not None and policy.layout == "brief":
             text = named(text, item.record.id)
-        used += size(text) + 1
+        used += utf8_size(text) + 1
         if used > policy.max_bytes:
             break
         if budget is not None and (number > budget[0] or used > budget[1]):

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from agentexperience.core.block import borrowed, brief
-from agentexperience.core.block.frame import END, HINT_BEGIN, size
+from agentexperience.core.block.frame import END, HINT_BEGIN
 from agentexperience.core.block.lines import Lines
 from agentexperience.core.block.note import note_of, stored_calls
 from agentexperience.core.block.policy import BlockPolicy
 from agentexperience.core.block.ranked import Ranked
+from agentexperience.core.text import utf8_size
 
 _OPENING = f"{HINT_BEGIN}\nAn earlier verified run hit this same failure and then fixed it:\n"
 _BORROWED = f"{HINT_BEGIN}\nA verified run that another scope shares took these steps:\n"
@@ -21,7 +22,7 @@ def render_hint(ranked: Ranked, signature: str, policy: BlockPolicy, max_bytes: 
     for episode in _episodes(ranked, signature, policy):
         told = episode if ranked.record.trust.content else brief.fenced(episode)
         text = f"{opening}{told}Confidence: {brief.standing(ranked)}\n{END}\n"
-        if episode and size(text) <= max_bytes:
+        if episode and utf8_size(text) <= max_bytes:
             return text
     return ""
 

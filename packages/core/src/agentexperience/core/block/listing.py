@@ -9,7 +9,7 @@ import msgspec
 
 from agentexperience.core.block.brief import gist
 from agentexperience.core.block.eligibility import EligibilityPolicy, Ineligibility, unshowable
-from agentexperience.core.block.frame import alone, size
+from agentexperience.core.block.frame import alone
 from agentexperience.core.block.policy import BlockPolicy
 from agentexperience.core.block.ranked import Ranked
 from agentexperience.core.errors import UsageError
@@ -18,6 +18,7 @@ from agentexperience.core.record.listed import Listed, Position
 from agentexperience.core.record.numbers import fixed
 from agentexperience.core.record.time import Instant
 from agentexperience.core.record.values import CheckResult, Status
+from agentexperience.core.text import utf8_size
 
 MAX_LIMIT = 500
 
@@ -131,7 +132,7 @@ def view(row: Listed, *, now: Instant, block: BlockPolicy, eligibility: Eligibil
     except Exception as error:  # One odd record must not hide the others from whoever has to remove it.
         fault = type(error).__name__
         why = why or Ineligibility.UNRENDERABLE
-    if why is None and size(text) > block.max_bytes:
+    if why is None and utf8_size(text) > block.max_bytes:
         why = Ineligibility.OVER_BYTE_BUDGET
     reason = None
     if why is not None:
@@ -139,7 +140,7 @@ def view(row: Listed, *, now: Instant, block: BlockPolicy, eligibility: Eligibil
             status=record.status,
             confidence=fixed(record.confidence, 2),
             floor=fixed(eligibility.min_confidence, 2),
-            size=size(text),
+            size=utf8_size(text),
             budget=block.max_bytes,
             fault=fault,
         )

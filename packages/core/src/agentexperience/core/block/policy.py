@@ -7,15 +7,14 @@ from unicodedata import category
 import msgspec
 
 from agentexperience.core.errors import UsageError
-from agentexperience.core.text import WHITESPACE, is_blank, length
+from agentexperience.core.record.tools import LONGEST_ARGUMENT, is_showable_argument
+from agentexperience.core.text import is_blank, length
 
 Layout: TypeAlias = Literal["brief", "compact", "verbose"]
 Detail: TypeAlias = Literal["safe", "full"]
 FailureDetail: TypeAlias = Literal["class", "excerpt", "none"]
 
-_LONGEST_KEY = 64
 _LONGEST_TOOL = 256
-_NOT_IN_A_KEY = WHITESPACE + '=(),"\\'
 
 
 class BlockPolicy(msgspec.Struct, frozen=True, kw_only=True):
@@ -56,10 +55,11 @@ class BlockPolicy(msgspec.Struct, frozen=True, kw_only=True):
         for tool, keys in self.keep_arguments.items():
             _require_names(f"keep_arguments[{tool!r}]", keys)
             for key in keys:
-                if not _is_key(key):
+                if not is_showable_argument(key):
                     raise UsageError(
-                        f"keep_arguments[{tool!r}] cannot show {key!r}: a name has at most {_LONGEST_KEY} "
-                        'characters, with no space, invisible character, emoji or any of =(),"\\'
+                        f"keep_arguments[{tool!r}] cannot show {key!r}: a name has at most "
+                        f"{LONGEST_ARGUMENT} characters, with no space, invisible character, emoji "
+                        'or any of =(),"\\'
                     )
 
 
@@ -71,9 +71,3 @@ def _require_names(setting: str, names: object) -> None:
         raise UsageError(f"each name in {setting} must be text that is not blank")
     if len(set(names)) != len(names):
         raise UsageError(f"{setting} must not repeat a name")
-
-
-def _is_key(key: str) -> bool:
-    return len(key) <= _LONGEST_KEY and not any(
-        c in _NOT_IN_A_KEY or c > "\uffff" or category(c) in ("Cc", "Cf", "Cs") for c in key
-    )

@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from agentexperience.core.governance.independence import Admitted, Refusal
-from agentexperience.core.governance.lifecycle import SEALED_PREFIX, empty_ids
+from agentexperience.core.governance.lifecycle import SEALED_PREFIX, UNSET, empty_ids
 from agentexperience.core.governance.tokens import names_reviewer
 from agentexperience.core.identity import Authorization, Scope
 from agentexperience.core.record.feedback import AttributionSource, Benefit, Exposed, Filing, StoredFeedback
@@ -22,8 +22,6 @@ from agentexperience.core.record.values import Evidence, Record, Verification
 from agentexperience.core.text import is_blank, is_storable
 
 MOST_EXPOSURES = 64
-
-_UNSET = Instant.parse("0001-01-01T00:00:00Z")
 
 
 class Measure(msgspec.Struct, frozen=True):
@@ -169,7 +167,7 @@ def problems(offered: Offered) -> Iterator[Problem]:
         yield Problem("RunOutcome", "must be Unknown, Verified or Failed")
     if offered.claimed_benefit not in tuple(Benefit):
         yield Problem("ClaimedBenefit", "must be Unknown, Improved or Harmed")
-    if offered.observed_at == _UNSET:
+    if offered.observed_at == UNSET:
         yield Problem("ObservedAt", "must be set")
     if offered.trial_label is not None and is_blank(offered.trial_label):
         yield Problem("TrialLabel", "must be None, or not blank")
@@ -215,7 +213,7 @@ def weaknesses(attribution: Attribution, principal: str) -> Iterator[str]:
     rationale, at = _grounds(attribution)
     if is_blank(rationale):
         yield "its rationale or summary is blank"
-    if at == _UNSET:
+    if at == UNSET:
         yield "its instant is not set"
     if attribution.round_id is not None and not attribution.round_id.int:
         yield "its round is the nil UUID"

@@ -17,7 +17,8 @@ from agentexperience.core.record.grant_results import GrantFacts, GrantOutcome, 
 from agentexperience.core.record.grants import Disclosure, Grant, GrantAccess, GrantEvent
 from agentexperience.core.record.ledger import Problem
 from agentexperience.core.record.time import Duration, Instant, as_instant
-from agentexperience.core.text import WHITESPACE, is_blank, is_storable, length
+from agentexperience.core.record.tools import LONGEST_ARGUMENT, is_showable_argument
+from agentexperience.core.text import is_blank, is_storable
 
 AccessLog: TypeAlias = Literal["off", "best_effort", "required"]
 
@@ -28,8 +29,6 @@ _LONGEST_LIFETIME = timedelta(days=3650)
 _LOG_KEPT = timedelta(days=30)
 _MOST_TOOLS = 32
 _MOST_KEYS = 16
-_LONGEST_KEY = 64
-_NOT_IN_A_KEY = WHITESPACE + '=(),"\\'
 
 
 class GrantPolicy(msgspec.Struct, frozen=True, kw_only=True):
@@ -145,9 +144,9 @@ def _expiry_problems(terms: Terms, policy: GrantPolicy, now: Instant) -> Iterato
 def _arguments_fault(arguments: object) -> str | None:
     if not isinstance(arguments, Mapping) or not _names(arguments, _MOST_TOOLS, _is_tool):
         return f"must map 1 to {_MOST_TOOLS} tools' names to the arguments that may be shown"
-    if not all(_names(keys, _MOST_KEYS, _is_key) for keys in arguments.values()):
+    if not all(_names(keys, _MOST_KEYS, is_showable_argument) for keys in arguments.values()):
         return (
-            f"must list 1 to {_MOST_KEYS} different names for each tool, of at most {_LONGEST_KEY} "
+            f"must list 1 to {_MOST_KEYS} different names for each tool, of at most {LONGEST_ARGUMENT} "
             'characters, with no space, invisible character or any of =(),"\\'
         )
     return None
@@ -164,12 +163,6 @@ def _names(names: object, most: int, fits: Callable[[str], bool]) -> bool:
 
 def _is_tool(name: str) -> bool:
     return not is_blank(name) and not any(category(c) in ("Cc", "Cs") for c in name)
-
-
-def _is_key(key: str) -> bool:
-    return 1 <= length(key) <= _LONGEST_KEY and not any(
-        c in _NOT_IN_A_KEY or c > "\uffff" or category(c) in ("Cc", "Cf", "Cs") for c in key
-    )
 
 
 def issue(

@@ -125,9 +125,6 @@ class Duration(int):
             raise FormatError(_BAD_DURATION)
         return cls(ticks)
 
-    def to_timedelta(self) -> timedelta:
-        return timedelta(microseconds=self // 10)
-
     def __str__(self) -> str:
         if 0 < self < TICKS_PER_SECOND:
             return "00:00:00." + int.__repr__(self).zfill(7)

@@ -1,8 +1,14 @@
 """What the host declared about a tool."""
 
 from typing import TypeAlias
+from unicodedata import category
 
 import msgspec
+
+from agentexperience.core.text import WHITESPACE
+
+LONGEST_ARGUMENT = 64
+_NOT_IN_AN_ARGUMENT = WHITESPACE + '=(),"\\'
 
 Scalar: TypeAlias = str | int | float | bool | None
 
@@ -13,3 +19,10 @@ class ToolSpec(msgspec.Struct, frozen=True):
     name: str
     arguments: dict[str, tuple[Scalar, ...]] = {}
     """Each declared argument, a nested one by its dotted path, with its allowed values; none if open."""
+
+
+def is_showable_argument(name: str) -> bool:
+    """Whether a block can write `name=value` with no doubt about where the name ends."""
+    return 1 <= len(name) <= LONGEST_ARGUMENT and not any(
+        c in _NOT_IN_AN_ARGUMENT or c > "\uffff" or category(c) in ("Cc", "Cf", "Cs") for c in name
+    )

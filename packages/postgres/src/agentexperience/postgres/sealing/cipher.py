@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, NamedTuple, NoReturn
 from uuid import UUID
 
 from agentexperience.core.errors import MissingPackageError, StoreError, UsageError
+from agentexperience.core.governance.lifecycle import SEALED_PREFIX
 from agentexperience.core.identity import Scope
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-PREFIX = "aexp-sealed:v1:"
 KEY_BYTES = 32
 NIL = UUID(int=0)
 
@@ -119,12 +119,12 @@ class DataKey(SecretKey):
             data = text.encode()
         except UnicodeEncodeError:
             raise UsageError(f"text for {column} cannot be sealed: it holds a lone surrogate") from None
-        return PREFIX + base64.b64encode(self.encrypt(data, self._associated(column, row))).decode()
+        return SEALED_PREFIX + base64.b64encode(self.encrypt(data, self._associated(column, row))).decode()
 
     def open(self, sealed: str, column: str, row: UUID = NIL) -> str:
         """Return the text that was sealed, or raise `SealError`."""
         try:
-            data = base64.b64decode(sealed[len(PREFIX) :], validate=True) if is_sealed(sealed) else b""
+            data = base64.b64decode(sealed[len(SEALED_PREFIX) :], validate=True) if is_sealed(sealed) else b""
             if (text := self.decrypt(data, self._associated(column, row))) is not None:
                 return text.decode()
         except ValueError:
@@ -145,4 +145,4 @@ class DataKey(SecretKey):
 
 
 def is_sealed(value: str) -> bool:
-    return value.startswith(PREFIX)
+    return value.startswith(SEALED_PREFIX)

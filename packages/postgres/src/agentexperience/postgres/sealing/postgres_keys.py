@@ -5,7 +5,7 @@ from typing import Any
 
 from agentexperience.core.errors import StoreError
 from agentexperience.postgres.database import Connection, Database
-from agentexperience.postgres.faults import PostgresError
+from agentexperience.postgres.faults import NO_PRIVILEGE, PostgresError
 from agentexperience.postgres.sealing.cipher import KeyRef
 from agentexperience.postgres.sealing.keks import Wrapped
 from agentexperience.postgres.sealing.keystore import NoKey
@@ -52,7 +52,7 @@ class PostgresKeys:
                 await self._database.run(self._check)
             return list(await self._database.run(lambda connection: connection.fetch(statement, *values)))
         except PostgresError as error:
-            if error.sqlstate == "42501":  # The usual advice is about the records' database.
+            if error.sqlstate == NO_PRIVILEGE:  # The usual advice is about the records' database.
                 raise StoreError("this role lacks a privilege in the key database") from None
             raise PostgresError(f"in the key database, {error}", error.sqlstate) from None
 

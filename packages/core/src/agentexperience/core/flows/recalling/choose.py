@@ -63,9 +63,8 @@ async def choose(
     for _ in range(_REPLACEMENTS):
         selection, truncated = await _search(runtime, access, request, search, nearby, now, seen, verdicts)
         ids = [choice.candidate.id for choice in selection.chosen]
-        if (
-            seen.lacking or seen.unconfirmed
-        ):  # Either tends to affect many lessons, so the runners-up are read too.
+        # Either tends to affect many lessons, so the runners-up are read too.
+        if seen.lacking or seen.unconfirmed:
             ids += (each.id for each in selection.omitted if each.reason == "OverRecordLimit")
         if seen.unconfirmed:
             ids += (each.id for each in selection.omitted if each.reason == "SameLesson")

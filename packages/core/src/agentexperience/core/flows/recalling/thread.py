@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from agentexperience.core.block import thread as rules
 from agentexperience.core.block.eligibility import unshowable
-from agentexperience.core.block.frame import Block, Overflow, frame_size, named, render, size
+from agentexperience.core.block.frame import Block, Overflow, frame_size, named, render
 from agentexperience.core.block.policy import BlockPolicy
 from agentexperience.core.block.ranked import Ranked
 from agentexperience.core.block.thread import Held, Holdings, Ledger, Stage
@@ -25,6 +25,7 @@ from agentexperience.core.recall.indexing import entry_for
 from agentexperience.core.record import codec
 from agentexperience.core.record.ids import new_id
 from agentexperience.core.record.runs import Ending
+from agentexperience.core.text import utf8_size
 
 # Held from a load to its save and never across an await, so it serves tasks and OS threads alike.
 _LOCK = threading.Lock()
@@ -101,13 +102,13 @@ class Thread:
 
     def hinted(self, id: UUID, text: str) -> str:
         """Stage a hint and return it as it is to be sent, or "" if another invocation came first."""
-        if size(sourced := named(text, id)) <= self._runtime.settings.hints.max_bytes:
+        if utf8_size(sourced := named(text, id)) <= self._runtime.settings.hints.max_bytes:
             text = sourced
         held = self._offered[id]
         try:
             with _LOCK:
                 ledger = self._load()
-                if self._refusal(ledger, held, size(text)):
+                if self._refusal(ledger, held, utf8_size(text)):
                     return ""
                 self._add(ledger, text, [held], ())
         except Exception as error:
@@ -151,7 +152,7 @@ class Thread:
             id=self._stage,
             at=self._runtime.now(),
             deliveries=len(shown),
-            bytes=size(text),
+            bytes=utf8_size(text),
             shown=tuple(shown),
             notices=notices,
         )
