@@ -182,4 +182,4 @@ def _describe(content: Content) -> dict[str, object]:
         return {**output, "error": "Timeout"} if content.timed_out else {**output}
     if content.type == "error":
         return {"error": content.message or content.error_code or _FAILED}
-    return {"type": content.type, "media_type": content.media_type}  # Bytes teach nothing.
+    return {"type": content.type, "media_type": content.media_type}  # Binary data is not stored.

@@ -60,7 +60,8 @@ async def listed(
     sessions: Sessions, access: Access, due: Instant | None, after: str, limit: int
 ) -> list[KeyedRun]:
     found: list[KeyedRun] = []
-    while wanted := limit - len(found):  # Another turn makes up for runs whose key is destroyed.
+    # Runs whose key is destroyed are dropped, so read on until the page is full.
+    while wanted := limit - len(found):
         rows = await sessions.run(
             access, _fetch, "open_runs", None if due is None else due.to_datetime(), after, wanted
         )

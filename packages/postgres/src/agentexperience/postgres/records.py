@@ -104,7 +104,8 @@ async def page(
         rows, tracked = await sessions.run(access, _page, "list_record", only)
         return list(_listed(await readable(sessions.vault, rows, access.scope))), tracked
     listed: list[Listed] = []
-    while True:  # Another turn makes up for rows that could not be read, or were sealed and of another task.
+    # Unreadable rows, and sealed ones of another task, are dropped, so read on until the page is full.
+    while True:
         wanted = limit - len(listed)
         start = (after.created_at.to_datetime(), after.id) if after else (None, UUID(int=0))
         name, *words = ("list_records",) if search is None else ("find_records", search)

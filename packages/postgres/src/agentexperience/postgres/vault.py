@@ -128,5 +128,6 @@ async def _asked(method: Callable[[Sequence[KeyRef]], Awaitable[T]], refs: Seque
         return await method(refs)
     except StoreError:
         raise
-    except Exception as error:  # It must not pass for the database's fault, and its message is not ours.
+    # Name the key store as the cause, without its message, which may hold a secret.
+    except Exception as error:
         raise StoreError(f"the key store failed with {type(error).__name__}") from error

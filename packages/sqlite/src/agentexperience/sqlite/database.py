@@ -16,7 +16,7 @@ from agentexperience.sqlite.statements import migrations
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_APPLICATION_ID = 0x41457870  # "AExp"
+_APPLICATION_ID = 0x41457870  # "AExp" in ASCII. It marks a file as ours.
 _BUSY_SECONDS = 30.0
 _READERS = 2
 _CHECKPOINT_TRIES, _CHECKPOINT_MILLISECONDS = 10, 100

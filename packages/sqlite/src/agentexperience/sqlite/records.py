@@ -33,7 +33,7 @@ def promote(connection: Connection, access: Access, entry: Entry) -> bool:
     number = sql.promotable(connection, experience_id=str(record.id), scope=scope, revision=record.revision)
     if number is None:
         return False
-    _log(connection, access, number, entry)  # The guards want the event before the change.
+    _log(connection, access, number, entry)  # A trigger refuses a change of status that has no event yet.
     now = Instant.now().truncated()
     sql.promote(connection, record=number, status=record.status, revision=record.revision, now=now)
     _post(connection, scope, number, entry)

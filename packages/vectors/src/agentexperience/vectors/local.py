@@ -67,7 +67,8 @@ class LocalEmbedder:
     async def embed(self, texts: list[str], /) -> "list[NDArray[np.float32]]":
         model, loop = await self._model(), asyncio.get_running_loop()
         lane = self._lookups if len(texts) == 1 else self._batches
-        order = sorted(range(len(texts)), key=lambda at: len(texts[at]))  # Like lengths need less padding.
+        # Texts of similar length need less padding in one batch.
+        order = sorted(range(len(texts)), key=lambda at: len(texts[at]))
         vectors: dict[int, NDArray[np.float32]] = {}
         for start in range(0, len(order), _STEP):  # Between steps, other batches get a turn.
             step = order[start : start + _STEP]

@@ -38,7 +38,8 @@ def command(print_sql: bool, **options: Any) -> None:
 
     A role named with --role gets exactly the --allow options given with it. Other roles keep theirs.
     """
-    if options["dimension"] is None and (model := embedder()):  # For its width, it need not be loaded.
+    # An embedder states its dimension without loading its model.
+    if options["dimension"] is None and (model := embedder()):
         options["dimension"] = model.dimension
     if print_sql:
         echo(asyncio.run(_statements(options)))

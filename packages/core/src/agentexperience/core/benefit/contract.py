@@ -112,7 +112,7 @@ class Fold:
     def add(self, rows: Iterable[AssignmentRow]) -> None:
         for row in rows:
             if row.run_id.int != self._run_id or not self._run:
-                # The order shows that a run is new without remembering those before it.
+                # Rows come sorted by run ID, so a run is counted once without keeping the IDs already seen.
                 if row.run_id.int <= self._run_id:
                     raise FormatError("holdout assignments must come in order of run ID")
                 self._close_run()

@@ -88,7 +88,8 @@ def exported(row: Listed, measured: Measurement, policy: BlockPolicy) -> Exporte
         text = brief.body(record, row.note, policy)
     else:
         text = entries.lesson_text(record, policy)
-    task_id = record.task_id if record.trust.content else "(unconfirmed)"  # A heading is outside the fence.
+    # The task ID becomes a heading, outside the fence that marks unconfirmed text.
+    task_id = record.task_id if record.trust.content else "(unconfirmed)"
     return ExportedLesson(
         id=record.id, revision=record.revision, task_id=task_id, text=text, measured_benefit=measured
     )

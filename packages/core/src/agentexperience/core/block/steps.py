@@ -58,7 +58,7 @@ def _differences(before: dict[Path, Field], after: dict[Path, Field]) -> Iterato
             if not field.same_as(old):
                 yield path
         elif field.values or not any(other[:-1] == path for other in after):
-            yield path  # A new object is told by its members.
+            yield path  # A new object that has members is listed through them, and not by its own path.
     for path in before:
         parent = path[:-1]
         if path not in after and (

@@ -69,7 +69,8 @@ def _telling(text: str, error_class: str | None) -> str:
     opened = bool(lines) and lines[0].removeprefix(f"{REPORTED}: ").startswith(f"{error_class}: ")
     if opened and _is_wordy(_beyond_class(lines[0], error_class)) and "Traceback (" not in lines[0]:
         return collapse(lines[0])
-    if raised := [line[1:].strip() for line in lines if line.startswith("E   ")]:  # pytest
+    # pytest starts each line of an error with `E`.
+    if raised := [line[1:].strip() for line in lines if line.startswith("E   ")]:
         raised = [line for line in raised if tokens(line) or line.startswith("assert ")] or raised
     elif any("Traceback (most recent call last)" in line for line in lines):
         flush = (line for line in reversed(lines) if not line[0].isspace() and "Traceback (" not in line)

@@ -84,7 +84,8 @@ def _lines(text: str) -> list[str]:
     if isinstance(parsed, dict | list):
         leaves = _leaves(parsed)
         text = "\n".join(
-            f"{name}: #{'_'.join(chr(97 + int(digit)) for digit in str(abs(value)))}"  # Not to be masked.
+            # Numbers are masked later, so an error code is spelled in letters to survive that.
+            f"{name}: #{'_'.join(chr(97 + int(digit)) for digit in str(abs(value)))}"
             if name == "code" and type(value) is int
             else str(value)
             for name, value in leaves
@@ -98,8 +99,10 @@ def _lines(text: str) -> list[str]:
 
 def _telling(lines: list[str]) -> list[str]:
     """Pick the lines that tell the error."""
-    if raised := [line for line in lines if line.startswith("E  ")]:  # pytest
-        if any("assert" in line.lower() for line in raised):  # Only its test tells one from another.
+    # pytest starts each line of an error with `E`.
+    if raised := [line for line in lines if line.startswith("E  ")]:
+        # Failed assertions look alike, so the name of the test is kept too.
+        if any("assert" in line.lower() for line in raised):
             raised += (line for line in lines if line.startswith(("FAILED ", "___")))
         return raised
     for at, line in enumerate(lines):

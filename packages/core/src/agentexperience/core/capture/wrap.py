@@ -20,7 +20,7 @@ def recorded(function: Function, begin: Callable[[dict[str, Any]], Ends]) -> Fun
     def arguments(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         try:
             bound = signature.bind(*args, **kwargs)
-        except TypeError:  # The call itself is about to say so.
+        except TypeError:  # Wrong arguments: calling the function will raise this error itself.
             return kwargs
         # A default is often what failed, and the fix is the value that replaced it.
         bound.apply_defaults()

@@ -84,7 +84,8 @@ class Vectors:
             raise ProviderError(f"{MAX_IN_FLIGHT} embedder calls are in flight already")
         try:
             answers: Any = self.embedder.embed(texts)
-            return list(answers) if isinstance(answers, Iterator) else answers  # A generator works as read.
+            # A generator does its work when it is read, so it is read on this thread.
+            return list(answers) if isinstance(answers, Iterator) else answers
         finally:
             self._threads.release()
 

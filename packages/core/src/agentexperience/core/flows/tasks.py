@@ -42,7 +42,8 @@ class Tasks:
                 self.abandon(task, kind, late=late)
         if abandoned:
             raise TimeoutError
-        if task.cancelled():  # Nobody here asked for that, so it must not pass for the caller's own.
+        # We did not cancel it, and a CancelledError would look like the caller's own cancellation.
+        if task.cancelled():
             raise RuntimeError("the work cancelled itself")
         return task.result()
 

@@ -155,7 +155,7 @@ def _arguments_fault(arguments: object) -> str | None:
 def _names(names: object, most: int, fits: Callable[[str], bool]) -> bool:
     return (
         isinstance(names, Collection)
-        and not isinstance(names, str)  # That would be read as its letters.
+        and not isinstance(names, str)  # A string is a collection of its letters.
         and all(isinstance(name, str) and fits(name) for name in names)
         and 1 <= len(names) == len(set(names)) <= most
     )

@@ -37,7 +37,7 @@ def usual(background: float, sampled: int, unrelated: float | None) -> float:
     if unrelated is None:
         return background
     if sampled < _ENOUGH:
-        others = max(sampled - 1, 0)  # The match itself is no background.
+        others = max(sampled - 1, 0)  # One of the sampled records is the match itself.
         share = others / (others + _STAND_INS)
         background = share * background + (1 - share) * unrelated
     return min(background, unrelated + _MOST_UNIFORM * (1 - unrelated))

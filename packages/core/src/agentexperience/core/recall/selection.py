@@ -127,7 +127,8 @@ def _best(
 ) -> tuple[list[tuple[float, Choice]], list[Scored]]:
     """Return the first `limit` in order, and the rest. Their copies are added to `omitted`."""
     chosen: list[tuple[float, Choice]] = []
-    near: list[tuple[bool, float, int, float, Choice]] = []  # Near-equals of the closest that is left.
+    # The candidates that are about as relevant as the best one not yet chosen.
+    near: list[tuple[bool, float, int, float, Choice]] = []
     strong = strong[::-1]
     while len(chosen) < limit and (near or strong):
         closest = max([each[3] for each in near] or [strong[-1][0]])

@@ -5,7 +5,8 @@ import re
 
 from agentexperience.core.text import prefix
 
-_GAPS = re.compile("[\x00-\x20\x7f-\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]+")  # Cc, Zs, Zl, Zp
+# Controls and separators: the Unicode categories Cc, Zs, Zl and Zp.
+_GAPS = re.compile("[\x00-\x20\x7f-\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]+")
 _MAX_UNITS = 8192
 
 

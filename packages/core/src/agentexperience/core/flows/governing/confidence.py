@@ -78,7 +78,7 @@ class Confidence:
             experience_id=as_id(id),
             event_id=as_id(event_id),
             evidence_id=as_id(evidence_id),
-            kind=cast(Kind, kind),  # Screening refuses any other text.
+            kind=cast(Kind, kind),  # The request is validated later, and any other text is refused there.
             source=cast(Source, source),
             run_id=as_id(run_id),
             round_id=None if round_id is None else as_id(round_id),
@@ -183,7 +183,7 @@ async def _weigh_latest(runtime: Runtime, access: Access, given: Observation) ->
     if errors := tuple(confidence.request_problems(given, access.authorization.principal)):
         return Applied(ApplyOutcome.INVALID, errors=errors)
     record = await _read(runtime, access, given.experience_id)
-    # Each turn but the last means that another writer's event has landed.
+    # Read and try again whenever another writer has changed the record first.
     while isinstance(record, Record):
         result = await _weigh_as_read(runtime, access, record, given)
         if result.outcome not in _OVERTAKEN:

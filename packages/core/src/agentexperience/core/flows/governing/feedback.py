@@ -126,7 +126,7 @@ class Feedback:
             reason = "the run was given no lesson that is in this scope"
             return FeedbackResult(FeedbackOutcome.NO_LESSON_GIVEN, id, reason=reason)
         benefit = Benefit.IMPROVED if helpful else Benefit.HARMED
-        # A token carries the host's word from one call to another. Here both are this call.
+        # No signed token is needed: the host assesses and submits in this one call.
         assessment = Assessment(id, tuple(lessons))
 
         async def submit(at: Instant) -> FeedbackResult:

@@ -172,7 +172,7 @@ class Grants:
         if refusal := self._screen((*problems, *grants.reason_problems(reason)), admin):
             result = GrantResult(refusal[0], errors=refusal[1])
         else:
-            assert admin is not None and admin.authorized_at is not None  # Screening refuses both.
+            assert admin is not None and admin.authorized_at is not None  # `_screen` refused a missing one.
             event = GrantEvent(
                 id=new_id(),
                 action=action,

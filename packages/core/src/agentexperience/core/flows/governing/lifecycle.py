@@ -109,7 +109,8 @@ class Lifecycle:
         event = Transition(
             event_id=as_id(event_id),
             experience_id=as_id(id),
-            prior_status=cast(Status | None, prior_status),  # Screening refuses any other text.
+            # The request is validated later, and any other text is refused there.
+            prior_status=cast(Status | None, prior_status),
             current_status=cast(Status, current_status),
             reason=reason,
             producer=producer,
@@ -148,7 +149,7 @@ class Lifecycle:
         event = self._event(id, Standing(Status.VALIDATED, 0), to, reason, replacement)
         if refusal := lifecycle.screen(event, self._access.permitted):
             return refusal
-        while True:  # Each turn but the last means that another writer's event has landed.
+        while True:  # Read and try again whenever another writer has changed the record first.
             record = (await self._ledger.facts(self._access, id, None)).record
             if record is None or record.status == ERASED:
                 return Commit(CommitOutcome.DELETED if record else CommitOutcome.NOT_FOUND)

@@ -131,7 +131,7 @@ def _rewrite(target: Path, text: str, over_any: bool) -> Sync:
     old = target.read_bytes().decode(errors="replace") if target.exists() else ""
     if not (over_any or is_blank(old) or markdown.is_export(old)):
         raise UsageError(f"{target} is not an earlier export, so it was left alone: name another file")
-    real = Path(os.path.realpath(target))  # A link stays a link.
+    real = Path(os.path.realpath(target))  # Replace a symlink's target, not the link.
     temporary = real.with_name(f".{uuid4().hex}.tmp")
     try:
         with temporary.open("xb") as file:

@@ -56,7 +56,8 @@ async def _make(runtime: Runtime, access: Access, entry: Cached) -> Recent | Exc
         return error
     lessons = tuple(sorted(estimate.lessons, key=_most_telling))
     made = Recent(estimate=replace(estimate, lessons=lessons), lessons=len(estimate.lessons), made_at=began)
-    if entry.summing is asyncio.current_task():  # Otherwise an erasure has overtaken it.
+    # An erasure disowns the estimate under way, which must then not be cached.
+    if entry.summing is asyncio.current_task():
         runs = sum(arm.runs + arm.pending for arm in (estimate.treatment, estimate.holdout))
         entry.recent = made if runs >= _CHEAP_RUNS else None
     return made

@@ -81,7 +81,7 @@ def _lost(runtime: Runtime, rows: tuple[GrantAccess, ...], error: BaseException)
 
 async def _hand_over(runtime: Runtime, rows: tuple[GrantAccess, ...]) -> None:
     on_lost = runtime.settings.grants.on_lost
-    assert on_lost is not None  # The policy refuses a log without it.
+    assert on_lost is not None  # `GrantPolicy` requires it with an access log.
     try:
         await runtime.tasks.within(runtime.settings.timeouts.background, call(on_lost, rows))
     except Exception as error:

@@ -125,7 +125,7 @@ class VectorSearch:
         candidates = candidates_of(
             [record for record, _ in similar.records], settings.block, self._access.scope
         )
-        # The nearest records are no sample of the scope, so the stand-ins alone set the scale.
+        # The nearest records are a biased sample, so only the built-in unrelated texts set the scale.
         nearest = [(cosines[each.id], each) for each in candidates]
         return Neighbours(nearest=nearest, sampled=min(len(nearest), 1), mismatch=similar.mismatch)
 

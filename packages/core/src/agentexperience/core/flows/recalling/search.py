@@ -40,7 +40,7 @@ class TextSearch:
             return []
         runtime, access = self._runtime, self._access
         view = runtime.bitmaps.view(access.scope, self.terms)
-        for _ in range(2):  # Again if the view was too old. A fresh one serves, whatever has changed since.
+        for _ in range(2):  # If the cached bitmaps prove too old, search once more with fresh ones.
             view = await self._complete(view)
             if view is None:
                 return await self._find_without_index(limit)

@@ -90,7 +90,8 @@ async def _on_thread(
         found = await _look_up(runtime, access, journal, request, spent)
         if found.outcome is RecallOutcome.COMPLETED and not request.held_out:
             return found, idle
-    notices = thread.write((), runtime.settings.block)  # They are owed whatever became of the search.
+    # Notices of withdrawn lessons are delivered even if the search failed.
+    notices = thread.write((), runtime.settings.block)
     if notices.text:
         found = found or Recalled(outcome=RecallOutcome.COMPLETED)
         found = replace(found, block=notices.text, withdrawn=notices.withdrawn)

@@ -45,7 +45,7 @@ async def hint(runtime: Runtime, access: Access, journal: Journal, request: Requ
     try:
         if not access.permitted:
             raise PermissionError
-        if journal.key is not None and not journal.joined:  # Its arm is not known.
+        if journal.key is not None and not journal.joined:  # It is not known whether this run is held out.
             return ""
         for call in unfixed(journal.recorder.ended(runtime.now())):
             key = signature(call)

@@ -169,7 +169,8 @@ class Journal:
         run = replace(run, calls=keep(run.calls, settings.kept_calls or len(run.calls)))
         errors = tuple(map(self.recorder.text, self.attempt_errors))
         evaluation = rewritten(evaluation, self.recorder.text)
-        if runtime.sanitizer is not None and self.sanitized:  # A second pass might change it again.
+        # The calls were sanitized when they were stored, and a second pass might change them.
+        if runtime.sanitizer is not None and self.sanitized:
             evaluation = await sanitized(evaluation, runtime.sanitizer)
         elif runtime.sanitizer is not None:
             run, errors, evaluation = await sanitized((run, errors, evaluation), runtime.sanitizer)
