@@ -9,19 +9,17 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from agentexperience.core.benefit.export import (
         Export,
-        ExportedLesson,
         LessonSet,
-        MeasuredLesson,
         MeasuredPage,
         Sync,
     )
     from agentexperience.core.benefit.policy import BenefitPolicy, HoldoutPolicy
-    from agentexperience.core.benefit.results import Effect, Estimate, Interval, LessonEffect
+    from agentexperience.core.benefit.results import Effect, Estimate
     from agentexperience.core.benefit.trial_result import TrialResult
     from agentexperience.core.block.eligibility import EligibilityPolicy
     from agentexperience.core.block.listing import LessonPage, LessonView
     from agentexperience.core.block.policy import BlockPolicy
-    from agentexperience.core.block.recurring import FailurePage, RecurringFailure
+    from agentexperience.core.block.recurring import FailurePage
     from agentexperience.core.block.thread import ThreadPolicy
     from agentexperience.core.capture.catch_all import CatchAll
     from agentexperience.core.capture.classifiers import error_labels, exit_code, http_status
@@ -64,15 +62,15 @@ if TYPE_CHECKING:
     from agentexperience.core.governance.reuse import ReusePolicy
     from agentexperience.core.governance.tokens import IssuedToken
     from agentexperience.core.identity import Authorization, Identity, Scope
-    from agentexperience.core.importer import BadEntry, ImportReport, import_runs
+    from agentexperience.core.importer import, ImportReport, import_runs
     from agentexperience.core.memory import Memory
     from agentexperience.core.ports import Deny, Embedder
     from agentexperience.core.recall.failures import HintPolicy
     from agentexperience.core.recall.ranking import Decay, RankingPolicy, Weights
     from agentexperience.core.recall.selection import SelectionPolicy
     from agentexperience.core.record.grant_results import GrantOutcome, GrantPage, GrantPurge, GrantResult
-    from agentexperience.core.record.grants import Disclosure, Grant, GrantAccess, GrantEvent
-    from agentexperience.core.record.ledger import Commit, CommitOutcome, Logged
+    from agentexperience.core.record.grants import Disclosure, Grant, GrantAccess
+    from agentexperience.core.record.ledger import Commit, CommitOutcome
     from agentexperience.core.record.runs import Ending, FinishedRun
     from agentexperience.core.record.tools import ToolSpec
     from agentexperience.core.record.trials import Arm
@@ -105,7 +103,6 @@ __all__ = [
     "Approval",
     "Arm",
     "Authorization",
-    "BadEntry",
     "BenefitPolicy",
     "BlockPolicy",
     "CatchAll",
@@ -133,7 +130,6 @@ __all__ = [
     "ExperienceError",
     "Explanation",
     "Export",
-    "ExportedLesson",
     "FailurePage",
     "FeedbackOutcome",
     "FeedbackResult",
@@ -143,7 +139,6 @@ __all__ = [
     "FormatError",
     "Grant",
     "GrantAccess",
-    "GrantEvent",
     "GrantOutcome",
     "GrantPage",
     "GrantPolicy",
@@ -157,17 +152,13 @@ __all__ = [
     "Identity",
     "ImportReport",
     "IndexOutcome",
-    "Interval",
     "IssuedToken",
     "KeyRing",
     "KeyedPolicy",
-    "LessonEffect",
     "LessonPage",
     "LessonSet",
     "LessonView",
-    "Logged",
     "Measure",
-    "MeasuredLesson",
     "MeasuredPage",
     "Memory",
     "MissingPackageError",
@@ -177,7 +168,6 @@ __all__ = [
     "RecallOutcome",
     "Recalled",
     "Record",
-    "RecurringFailure",
     "Reflection",
     "Refusal",
     "RequiredCheck",
@@ -221,14 +211,14 @@ __all__ = [
 ]
 
 _MODULES = {
-    "benefit.export": "Export ExportedLesson LessonSet MeasuredLesson MeasuredPage Sync",
+    "benefit.export": "Export LessonSet MeasuredPage Sync",
     "benefit.policy": "BenefitPolicy HoldoutPolicy",
-    "benefit.results": "Effect Estimate Interval LessonEffect",
+    "benefit.results": "Effect Estimate",
     "benefit.trial_result": "TrialResult",
     "block.eligibility": "EligibilityPolicy",
     "block.listing": "LessonPage LessonView",
     "block.policy": "BlockPolicy",
-    "block.recurring": "FailurePage RecurringFailure",
+    "block.recurring": "FailurePage",
     "block.thread": "ThreadPolicy",
     "capture.catch_all": "CatchAll",
     "capture.classifiers": "error_labels exit_code http_status",
@@ -241,7 +231,7 @@ _MODULES = {
     "flows.governing.lifecycle": "Revocation",
     "flows.governing.retention": "EraseOutcome Erasure ErasureError",
     "flows.recalling.explanation": "Explanation",
-    "flows.recalling.retrieve": "Recalled RecallOutcome",
+    "flows.recalling.request": "Recalled RecallOutcome",
     "flows.running.keyed": "OpenRun",
     "flows.storing.finalize": "Finalization FinalizeOutcome",
     "flows.storing.index": "IndexOutcome Rebuilt",
@@ -255,15 +245,15 @@ _MODULES = {
     "governance.reuse": "ReusePolicy",
     "governance.tokens": "IssuedToken",
     "identity": "Authorization Identity Scope",
-    "importer": "BadEntry ImportReport import_runs",
+    "importer": "ImportReport import_runs",
     "memory": "Memory",
     "ports": "Deny Embedder",
     "recall.failures": "HintPolicy",
     "recall.ranking": "Decay RankingPolicy Weights",
     "recall.selection": "SelectionPolicy",
     "record.grant_results": "GrantOutcome GrantPage GrantPurge GrantResult",
-    "record.grants": "Disclosure Grant GrantAccess GrantEvent",
-    "record.ledger": "Commit CommitOutcome Logged",
+    "record.grants": "Disclosure Grant GrantAccess",
+    "record.ledger": "Commit CommitOutcome",
     "record.runs": "Ending FinishedRun",
     "record.tools": "ToolSpec",
     "record.trials": "Arm",
