@@ -62,7 +62,7 @@ if TYPE_CHECKING:
     from agentexperience.core.governance.reuse import ReusePolicy
     from agentexperience.core.governance.tokens import IssuedToken
     from agentexperience.core.identity import Authorization, Identity, Scope
-    from agentexperience.core.importer import, ImportReport, import_runs
+    from agentexperience.core.importer import ImportReport, import_runs
     from agentexperience.core.memory import Memory
     from agentexperience.core.ports import Deny, Embedder
     from agentexperience.core.recall.failures import HintPolicy
