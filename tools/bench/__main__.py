@@ -12,7 +12,18 @@ from tools import testdb
 from tools.bench.harness import Bench
 
 QUICK = ("api", "conversations", "maf", "command")
-SLOW = ("relevance", "replay", "peers", "scale", "benefit", "verdicts", "protection", "web", "telemetry")
+SLOW = (
+    "relevance",
+    "replay",
+    "peers",
+    "scale",
+    "cost",
+    "benefit",
+    "verdicts",
+    "protection",
+    "web",
+    "telemetry",
+)
 STORES = ("sqlite", "postgres")
 
 

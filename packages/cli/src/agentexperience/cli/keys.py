@@ -23,13 +23,17 @@ def key_store(*, create: bool = False) -> "EnvelopeKeyStore":
     return keys_from_environment(create=create)
 
 
-def with_keys(database: str) -> str | Store:
-    """Return the database, as a store that seals if the environment gives keys."""
-    if not any(map(os.environ.get, _VARIABLES)):
+def with_keys(database: str, *, replica: str | None = None) -> str | Store:
+    """Return the database, as a store if it has a replica or the environment gives keys to seal with."""
+    keys = key_store() if any(map(os.environ.get, _VARIABLES)) else None
+    if keys is None and not replica:
         return database
-    keys = key_store()
+    if not hasattr(store_for(database, create=False), "seal"):
+        raise click.UsageError(
+            "only PostgreSQL has replicas: for a SQLite file, drop --replica and AGENTEXPERIENCE_REPLICA"
+            if keys is None
+            else f"only PostgreSQL seals: for a SQLite file, unset {', '.join(_VARIABLES)}"
+        )
     from agentexperience.postgres import PostgresStore
 
-    if not isinstance(store_for(database, create=False), PostgresStore):
-        raise click.UsageError(f"only PostgreSQL seals: for a SQLite file, unset {', '.join(_VARIABLES)}")
-    return PostgresStore(database, keys=keys)
+    return PostgresStore(database, keys=keys, replica=replica or None)

@@ -31,6 +31,7 @@ def shared_options(command: _F) -> _F:
     """Add the options that choose a database, a scope and what lessons show. Read them with `shared`."""
     options: list[Callable[[_F], _F]] = [
         _from_environment("db", "PATH|URL", "The database.", default="agentexperience.db", show_default=True),
+        _from_environment("replica", "URL", "A PostgreSQL read replica, for searches."),
         _from_environment("scope", "TENANT/APP/PROJECT", "Whose lessons. Needed outside development."),
         _from_environment("team", "NAME", "Narrow the scope to a team."),
         _from_environment("agent", "NAME", "Narrow the scope to an agent."),

@@ -99,7 +99,7 @@ def open_memory(
         settings.timeouts, recall=_RECALL_SECONDS, vectors=_RECALL_SECONDS, embed=_EMBED_SECONDS
     )
     return Memory(
-        with_keys(shared("db")) if keys else shared("db"),
+        with_keys(shared("db"), replica=shared("replica")) if keys else shared("db"),
         embedder=embedder() if embed else None,
         detail=shared("detail"),
         ignore_tools=shared("ignore_tool"),

@@ -1,6 +1,7 @@
 """Connections: our own pool on each event loop, or the host's pool."""
 
 import asyncio
+import inspect
 import re
 import weakref
 from collections.abc import Awaitable, Callable
@@ -20,6 +21,7 @@ Connection: TypeAlias = Any
 _CONNECT_SECONDS = 10.0
 _RELEASE_SECONDS = 5.0
 _CLOSE_SECONDS = 1.0
+_POOL_ONLY = inspect.signature(asyncpg.create_pool).parameters.keys() - {"connection_class", "record_class"}
 
 
 @dataclass(slots=True)
@@ -103,9 +105,10 @@ class Database:
 
     async def _open(self) -> Any:
         options = dict(self._options)
-        uncached: dict[str, Any] = options | {"statement_cache_size": 0}
+        uncached = {name: each for name, each in options.items() if name not in _POOL_ONLY}
+        uncached["statement_cache_size"] = 0
         try:
-            probe = await asyncpg.connect(self._url, **uncached)
+            probe = await (options.get("connect") or asyncpg.connect)(self._url, **uncached)
         except (ValueError, IndexError, OverflowError):  # Its message may quote the URL.
             raise StoreError(
                 "the PostgreSQL URL cannot be read: write postgresql://user:password@host:port/name, "
@@ -118,9 +121,8 @@ class Database:
             await probe.close()
         finally:
             probe.terminate()
-        return await asyncpg.create_pool(
-            self._url, min_size=0, max_size=self._max_size, reset=_leave_as_it_is, **options
-        )
+        options = {"min_size": 0, "reset": _leave_as_it_is} | options
+        return await asyncpg.create_pool(self._url, max_size=self._max_size, **options)
 
 
 async def _leave_as_it_is(_: Connection) -> None:

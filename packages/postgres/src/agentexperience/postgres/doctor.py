@@ -14,6 +14,7 @@ from agentexperience.postgres.migrations import NEWER, VECTORS_SCRIPT, Installed
 from agentexperience.postgres.statements import scripts, sql
 
 _OLDEST_VERSION = 15
+_OLDEST_PGVECTOR = (0, 8)
 _MAX_NAMED = 5
 _LAG_SECONDS, _LAG_LOOKS = 2.0, 20
 _ANSWER_SECONDS = 15.0
@@ -206,6 +207,10 @@ def _pgvector(found: Installed, facts: Any, unindexed: list[int]) -> Finding:
     if not facts["uses_vector_schema"]:
         grant = f"GRANT USAGE ON SCHEMA {facts['vector_schema']} TO {facts['role']};"
         return Finding("pgvector", False, f"{text}, which this role may not use", f"run `{grant}`")
+    if tuple(map(int, found.pgvector.split(".")[:2])) < _OLDEST_PGVECTOR:
+        oldest = ".".join(map(str, _OLDEST_PGVECTOR))
+        fix = f"an administrator must install {oldest} or later and run `ALTER EXTENSION vector UPDATE;`"
+        return Finding("pgvector", False, f"{text}; recall by meaning needs {oldest}", fix)
     if found.foreign and not found.has_embeddings:
         fix = "for recall by meaning, run the vector migrations of the library that keeps the schema"
         return Finding("pgvector", True, f"{text}; there is no table of embeddings", fix)

@@ -50,7 +50,7 @@ class PostgresStore:
 
     With a URL, `options` go to `asyncpg.create_pool`. `create` is ignored: only `migrate` runs DDL.
     With `keys`, each record is sealed under a key of its own, which erasure destroys.
-    With `replica`, a URL or a pool too, searches go there, and to the primary after `replica_patience` seconds.
+    Searches go to `replica`, a URL or a pool, and after `replica_patience` seconds to the primary.
     """
 
     def __init__(
