@@ -23,6 +23,7 @@ SLOW = (
     "protection",
     "web",
     "telemetry",
+    "startup",
 )
 STORES = ("sqlite", "postgres")
 
