@@ -98,7 +98,7 @@ class Server:
 
     def _create(self, template: str) -> Db:
         name = f"{self._prefix}_{next(self._numbers)}"
-        self._ask(f"CREATE DATABASE {name} TEMPLATE {template} OWNER {self.owner}")
+        self._ask(f"CREATE DATABASE {name} TEMPLATE {template} OWNER {self.owner} STRATEGY file_copy")
         there = self._url._replace(path=f"/{name}")
         host = there.netloc.rpartition("@")[2]
         owner_url, app_url = (
