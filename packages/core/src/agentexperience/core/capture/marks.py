@@ -27,6 +27,10 @@ def bounded(marks: Iterable[int]) -> tuple[int, ...]:
     return distinct if len(distinct) <= _MOST else distinct[: _MOST // 2] + distinct[-_MOST // 2 :]
 
 
+def longest(marks: Iterable[int]) -> int:
+    return max(marks) >> 24
+
+
 def echoes(text: str, marks: Collection[int]) -> Iterator[str]:
     """Yield each part of `text` that begins a word and has one of the marks."""
     starts = [match.start() for match in _STARTS.finditer(text)]

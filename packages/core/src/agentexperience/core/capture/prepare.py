@@ -8,7 +8,7 @@ import msgspec
 from agentexperience.core.capture.arguments import Fitter, blank_secrets, survey
 from agentexperience.core.capture.catch_all import CatchAll
 from agentexperience.core.capture.classifiers import Classifier
-from agentexperience.core.capture.marks import bounded, echoes, marks_of
+from agentexperience.core.capture.marks import bounded, echoes, longest, marks_of
 from agentexperience.core.capture.members import parse_json
 from agentexperience.core.capture.outcome import LONGEST_NAME, Outcomes, message_of, raised_type
 from agentexperience.core.capture.redact import Secrets
@@ -130,6 +130,7 @@ class Recorder:
         """Whether a call has failed since this was last cleared."""
         self._secrets = Secrets()
         self._marks: dict[int, None] = {}
+        self._requests: dict[tuple[str, int, int], str] = {}
         self._reach = _MARGIN * 2 + max(policy.text_units or 0, policy.request_units or 0)
 
     @property
@@ -166,7 +167,7 @@ class Recorder:
             # The NUL keeps a name at the end of one text from claiming the next text as its value.
             if (
                 self._marks
-                or may_hold_secret(self._ends("\x00".join(texts)))
+                or may_hold_secret(_ends("\x00".join(texts), self._reach))
                 or sum(map(len, texts)) > self._reach
             ):
                 call._suspect = True
@@ -205,9 +206,13 @@ class Recorder:
     def request(self, text: str) -> str:
         """Prepare the request. Secrets in it are from then on removed from the calls as well."""
         text = self._text_of(text)
-        if self._notice(text) or self._secrets.known:
-            text = self._redact(text)
-        return self._fit_within(text, self._policy.request_units)
+        # A run asks several times, and only a new secret changes the answer.
+        key = text, len(self._secrets.known), len(self._marks)
+        if key not in self._requests:
+            if self._notice(text) or self._secrets.known:
+                text = self._redact(text)
+            self._requests[key] = self._fit_within(text, self._policy.request_units)
+        return self._requests[key]
 
     def _report(self, change: str) -> None:
         self._changes[change] = None
@@ -234,29 +239,43 @@ class Recorder:
         return text
 
     def _digest_of(self, error: BaseException, arguments: dict[str, Any]) -> int | None:
-        message = self._ends(message_of(error))
+        message = _ends(message_of(error), self._reach)
         if self._policy.redact and (self._secrets.known or may_hold_secret(message)):
             message = self._secrets.redact(message)
         return message_digest(message, arguments)
-
-    def _ends(self, text: str) -> str:
-        reach = self._reach
-        return text if len(text) <= 2 * reach else f"{text[:reach]}\n{text[-reach:]}"
 
     def _notice(self, text: str) -> bool:
         """Learn a text's secrets, and tell whether it may hold any."""
         if not self._policy.redact:
             return False
         if self._marks:
-            self._secrets.add(list(echoes(self._ends(text), self._marks)))
+            self._recognize(text, 0)
         if len(text) > 2 * self._reach:
-            text = self._ends(text)
+            text = _ends(text, self._reach)
         elif not may_hold_secret(text):
             return False
         self._secrets.notice(text)
         return True
 
+    def _recognize(self, text: str, further: int) -> None:
+        """Learn the marked secrets in the part of a text that can be kept. Each word tried costs a hash."""
+        units = self._policy.text_units, self._policy.request_units
+        kept = max(each or self._reach for each in units) + longest(self._marks)
+        self._secrets.add(list(echoes(_ends(text, min(kept + further, self._reach)), self._marks)))
+
+    def _recognize_uncovered(self, text: str) -> None:
+        """Look further in: removing secrets moves more of a long text into the part that is kept."""
+        reach, further = self._reach, 0
+        parts = (text[:reach], text[-reach:]) if len(text) > 2 * reach else (text,)
+        while further < (
+            removed := sum(end - start for part in parts for start, end in self._secrets.spans(part))
+        ):
+            further = 2 * removed
+            self._recognize(text, further)
+
     def _redact(self, text: str) -> str:
+        if self._marks and len(text) > (self._policy.text_units or 0):
+            self._recognize_uncovered(text)
         reach, redact = self._reach, self._secrets.redact
         if len(text) > 2 * reach and None not in (self._policy.text_units, self._policy.request_units):
             return f"{redact(text[:reach])[:-_MARGIN]} […] {redact(text[-reach:])[_MARGIN:]}"
@@ -321,3 +340,7 @@ class Recorder:
 def prepare_request(text: str, policy: PreparePolicy) -> str:
     """Prepare the text of a search that belongs to no run."""
     return Recorder(policy).request(text)
+
+
+def _ends(text: str, reach: int) -> str:
+    return text if len(text) <= 2 * reach else f"{text[:reach]}\n{text[-reach:]}"

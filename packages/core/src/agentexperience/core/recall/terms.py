@@ -6,6 +6,7 @@ import sys
 import threading
 import unicodedata
 from collections import Counter
+from itertools import filterfalse
 from typing import NamedTuple
 
 from agentexperience.core.recall.opening import OPENING_TURNS, SEPARATOR, turns_of
@@ -37,7 +38,8 @@ _MAX_WORD = 40
 _UNSPACED = (
     "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003134f"
 )
-_ASCII_WORD = re.compile(r"[a-z0-9]+")
+_ASCII_WORDS = bytes(code if bytes([code]).isalnum() else ord(" ") for code in range(256)).lower()
+_MARK_RUN = re.compile(r"[\W\uff9e\uff9f]{64}")
 _SHORT_NAME = re.compile(r"[a-z]{1,4}[0-9]{1,2}[a-z]?")  # s3, ec2, utf8, k8s
 _SENTENCE_END = re.compile(r"\n+|(?<=[.?!。？！])\s+")
 _MACHINE_LINE = re.compile(
@@ -62,7 +64,7 @@ class Reading(NamedTuple):
 
 
 def reading(text: str) -> Reading:
-    words = _words(text)
+    words = dict.fromkeys(_words(text))
     found = dict.fromkeys(filter(None, map(_term, words)))
     # A request made only of IDs or stop words can still be asked again.
     terms = tuple(found or dict.fromkeys(word[:_MAX_WORD] for word in words))
@@ -71,8 +73,8 @@ def reading(text: str) -> Reading:
 
 def every_term(text: str) -> list[str]:
     """Read a text for a person's search, which may be for a number or an ID."""
-    words = (word for word in _words(text) if word not in STOP_WORDS)
-    return list(dict.fromkeys(_term(word) or word[:_MAX_WORD] for word in words))
+    words = filterfalse(STOP_WORDS.__contains__, dict.fromkeys(_words(text)))
+    return list(dict.fromkeys([_term(word) or word[:_MAX_WORD] for word in words]))
 
 
 def stored_readings(request: str) -> list[Reading]:
@@ -114,22 +116,23 @@ def embedded_text(request: str) -> str:
 
 def _written(request: str) -> str | None:
     sentences = [(sentence, _words(sentence)) for sentence in _SENTENCE_END.split(request)]
-    shapes = [tuple(word for word in words if word.isalpha()) for _, words in sentences]
+    shapes = [tuple(filter(str.isalpha, words)) for _, words in sentences]
     repeats = Counter(shapes)
     prose = " ".join(
         sentence
         for (sentence, words), shape in zip(sentences, shapes, strict=True)
         if repeats[shape] < 3
         and not _MACHINE_LINE.match(sentence)
-        and (not sentence.isascii() or 6 * sum(word in STOP_WORDS for word in words) >= len(words) > 2)
+        and (not sentence.isascii() or 6 * sum(map(STOP_WORDS.__contains__, words)) >= len(words) > 2)
     )
     return prose if len(prose) * 2 < len(request) else None
 
 
 def _words(text: str) -> list[str]:
     if text.isascii():
-        return _ASCII_WORD.findall(text.lower())
+        return text.encode().translate(_ASCII_WORDS).decode().split()  # Several times as quick as a pattern.
     words: list[str] = []
+    text = _MARK_RUN.sub(r"\g<0> ", text)  # Normalizing sorts a run of combining marks in quadratic time.
     for unspaced, word in _any_word().findall(unicodedata.normalize("NFKC", text).lower()):
         if word:
             words.append(word)
