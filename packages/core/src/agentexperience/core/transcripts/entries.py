@@ -111,7 +111,7 @@ class _Cursor:
         text = self.text[start:end].rstrip(_SPACE)
         _require_utf8(text)
         try:
-            value = _DECODER.decode(text)
+            value = _decoded(text)
         except json.JSONDecodeError as error:
             where = f"line {self.line + error.lineno - 1}" if "\n" in text else f"character {error.pos + 1}"
             raise FormatError(f"it is not valid JSON: {error.msg.removesuffix(' at')} at {where}") from None
@@ -119,7 +119,8 @@ class _Cursor:
             raise _too_deep(self.limits) from None
         except ValueError:
             raise FormatError("it holds a number with too many digits") from None
-        _require_shallow(value, self.limits)
+        if text.count("{") + text.count("[") > self.limits.depth:
+            _require_shallow(value, self.limits)
         return value
 
     def quick_end(self, start: int) -> int:
@@ -130,6 +131,13 @@ class _Cursor:
             except (ValueError, RecursionError):
                 pass
         return self.value_end(start)
+
+
+def _decoded(text: str) -> Any:
+    try:
+        return msgspec.json.decode(text)  # Twice as quick, for the entries that are strict JSON.
+    except msgspec.DecodeError:
+        return _DECODER.decode(text)
 
 
 def _too_long(limits: ReadLimits) -> FormatError:

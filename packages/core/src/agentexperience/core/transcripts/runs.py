@@ -21,8 +21,6 @@ from agentexperience.core.transcripts.tools import own_tools
 
 DEFAULT_TASK_ID = "imported"
 
-_CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False)
-
 
 class Fields(msgspec.Struct, frozen=True, kw_only=True):
     """Where an entry keeps each part of a run, as dotted paths."""
@@ -88,6 +86,13 @@ def _task_id(entry: object, field: str | None) -> str:
     return str(value).strip()
 
 
+def _canonical(value: object) -> bytes:
+    try:
+        return msgspec.json.encode(value, order="sorted")
+    except UnicodeEncodeError:  # Only the slower encoder can spell a lone surrogate.
+        return json.dumps(value, sort_keys=True).encode()
+
+
 def read_run(entry: object, fields: Fields, settings: Settings) -> LoggedRun | None:
     """Return None for a run that has no verdict. A bad entry raises `FormatError`, with the cause."""
     messages = _messages(entry, fields.messages)
@@ -102,11 +107,11 @@ def read_run(entry: object, fields: Fields, settings: Settings) -> LoggedRun | N
         return None
     task_id = _task_id(entry, fields.task_id)
     try:
-        content = _CANONICAL.encode(["transcript", task_id, passed, messages])
+        content = _canonical(["transcript", task_id, passed, messages])
     except RecursionError:  # Messages stored as text escape the reader's own limit.
         raise FormatError("its messages are nested too deeply") from None
     return LoggedRun(
-        id=uuid8(content.encode()),
+        id=uuid8(content),
         task_id=task_id,
         turns=opening,
         calls=conversation.calls,
