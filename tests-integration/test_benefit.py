@@ -240,6 +240,19 @@ async def test_an_export_leaves_a_file_that_is_not_an_export_alone(mine, tmp_pat
     assert file.read_bytes() == held
 
 
+async def test_an_export_reads_neither_a_huge_file_nor_a_folder(mine, tmp_path):
+    file = tmp_path / "huge.md"
+    file.write_text("# Measured lessons\n")
+    with file.open("r+b") as opened:
+        opened.truncate(64_000_001)
+
+    for target in (file, tmp_path):
+        with pytest.raises(UsageError, match="not a file of at most 64,000,000 bytes"):
+            await mine.benefit.export(target)
+
+    assert file.stat().st_size == 64_000_001
+
+
 @pytest.mark.parametrize("held", [b"", b"\xef\xbb\xbf# Measured lessons\r\n"])
 async def test_an_export_is_written_through_a_link(mine, tmp_path, held):
     file, link = tmp_path / "lessons.md", tmp_path / "link.md"

@@ -35,6 +35,8 @@ from agentexperience.core.record.time import Instant
 from agentexperience.core.record.values import ELIGIBLE, Status, Verification
 from agentexperience.core.text import is_blank
 
+_LARGEST_OLD = 64_000_000
+
 _STATUSES = tuple(status for status in Status if status in ELIGIBLE)
 
 
@@ -126,9 +128,19 @@ def _markdown_sink(path: object, over_any: bool) -> Sink:
     )
 
 
+def _old_text(target: Path) -> str:
+    if not target.exists():
+        return ""
+    if not target.is_file() or target.stat().st_size > _LARGEST_OLD:
+        raise UsageError(
+            f"{target} is not a file of at most {_LARGEST_OLD:,} bytes, so it was left alone: name another"
+        )
+    return target.read_bytes().decode(errors="replace")
+
+
 def _rewrite(target: Path, text: str, over_any: bool) -> Sync:
     """Replace a file so that a reader, or a crash, finds either all of the old one or all of the new."""
-    old = target.read_bytes().decode(errors="replace") if target.exists() else ""
+    old = _old_text(target)
     if not (over_any or is_blank(old) or markdown.is_export(old)):
         raise UsageError(f"{target} is not an earlier export, so it was left alone: name another file")
     real = Path(os.path.realpath(target))  # Replace a symlink's target, not the link.
