@@ -14,6 +14,7 @@ from tools.bench.harness import Bench
 QUICK = ("api", "conversations", "maf", "command")
 SLOW = (
     "relevance",
+    "importing",
     "replay",
     "peers",
     "scale",
