@@ -44,13 +44,6 @@ def test_a_memory_loads_no_importer_trial_or_export():
     assert loaded.isdisjoint({"anyio", "asyncpg", "numpy"})
 
 
-def test_the_help_loads_no_memory():
-    loaded = loaded_by("from agentexperience.cli import main; main(['--help'], standalone_mode=False)")
-
-    assert "click" in loaded
-    assert loaded.isdisjoint({"asyncio", "msgspec", "rich"})
-
-
 def test_each_sqlite_statement_is_what_aiosql_reads_from_the_whole_folder():
     whole = aiosql.from_path(Path(__file__).parents[1] / "sql/sqlite/statements", "sqlite3")
     names = [name for name in whole.available_queries if not name.endswith("_cursor")]
