@@ -113,3 +113,13 @@ def test_both_commands_serve_a_sqlite_file_without_the_postgres_package(tmp_path
     program += "from agentexperience.cli import main; main()"
     for command in ("migrate", "doctor"):
         assert subprocess.run([sys.executable, "-c", program, command, "--db", path]).returncode == 0
+
+
+async def test_an_old_pgvector_is_a_problem(database, postgres):
+    if not postgres.has_pgvector:
+        pytest.skip("the server has no pgvector")
+    await execute(
+        database.superuser_url, "UPDATE pg_extension SET extversion = '0.6.0' WHERE extname = 'vector'"
+    )
+
+    assert "ALTER EXTENSION vector UPDATE" in (await problems(database.app_url))["pgvector"].fix

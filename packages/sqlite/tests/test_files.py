@@ -76,3 +76,13 @@ async def test_a_database_that_is_not_ours_to_change_is_left_as_it_is(tmp_path, 
 def test_an_unknown_url_is_refused_without_quoting_it():
     with pytest.raises(UsageError, match=r"^no store serves mysql:// URLs[^@]*$"):
         Memory("mysql://user:hunter2@localhost/db")
+
+
+async def test_an_old_sqlite_is_refused_before_a_file_is_made(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
+
+    async with Memory(tmp_path / "lessons.db") as memory:
+        with pytest.raises(StoreError, match=r"3\.36 or later"):
+            await memory.migrate()
+
+    assert list(tmp_path.iterdir()) == []

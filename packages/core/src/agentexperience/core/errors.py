@@ -22,7 +22,6 @@ _SEPARATELY = {
     "cli,web": "./packages/web uvicorn",
     "local": '"./packages/vectors[local]"',
     "sealing": '"./packages/postgres[sealing]"',
-    "vectors": "./packages/vectors pgvector",
 }
 """What stands for an extra of the bundle, where that is not the package of the same name."""
 

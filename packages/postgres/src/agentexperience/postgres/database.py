@@ -121,8 +121,8 @@ class Database:
             await probe.close()
         finally:
             probe.terminate()
-        options = {"min_size": 0, "reset": _leave_as_it_is} | options
-        return await asyncpg.create_pool(self._url, max_size=self._max_size, **options)
+        pooled: dict[str, Any] = {"min_size": 0, "reset": _leave_as_it_is, **options}
+        return await asyncpg.create_pool(self._url, max_size=self._max_size, **pooled)
 
 
 async def _leave_as_it_is(_: Connection) -> None:

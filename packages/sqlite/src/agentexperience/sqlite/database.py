@@ -1,11 +1,13 @@
 """Connections and transactions, each transaction one hop to a thread."""
 
 import asyncio
+import os
 import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar
 
@@ -17,6 +19,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _APPLICATION_ID = 0x41457870  # "AExp" in ASCII. It marks a file as ours.
+_OLDEST_VERSION = (3, 36)
 _BUSY_SECONDS = 30.0
 _READERS = 2
 _CHECKPOINT_TRIES, _CHECKPOINT_MILLISECONDS = 10, 100
@@ -29,17 +32,37 @@ class _Threads:
         self.executor = ThreadPoolExecutor(count, thread_name_prefix="agentexperience-sqlite")
         self._connect = connect
         self._connections: dict[int, sqlite3.Connection] = {}
+        self._count, self._turns = count, threading.Semaphore(count)
+        self._gate = threading.Lock()
 
-    def connection(self) -> sqlite3.Connection:
-        thread = threading.get_ident()
-        if thread not in self._connections:
-            self._connections[thread] = self._connect()
-        return self._connections[thread]
+    def transact(self, begin: str, work: Callable[[sqlite3.Connection], T]) -> T:
+        with self._gate:
+            self._turns.acquire()
+        try:
+            thread = threading.get_ident()
+            if thread not in self._connections:
+                self._connections[thread] = self._connect()
+            with self._connections[thread] as connection:
+                connection.execute(begin)
+                return work(connection)
+        finally:
+            self._turns.release()
+
+    @contextmanager
+    def disconnected(self) -> Iterator[None]:
+        """Close the connections as their transactions end, and open none until the block is left."""
+        with self._gate:
+            for _ in range(self._count):
+                self._turns.acquire()
+            self._turns.release(self._count)
+            while self._connections:
+                self._connections.popitem()[1].close()
+            yield
 
     def close(self) -> None:
         self.executor.shutdown()
-        for connection in self._connections.values():
-            connection.close()
+        with self.disconnected():
+            pass
 
 
 class Database:
@@ -116,15 +139,27 @@ class Database:
     ) -> asyncio.Future[T]:
         def transact() -> T:
             try:
-                with threads.connection() as connection:
-                    connection.execute(begin)
-                    return work(connection)
+                return threads.transact(begin, work)
             except sqlite3.Error as error:
+                if getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_READONLY:
+                    self._reconnect_if_writable()
                 raise StoreError(f"the SQLite database {self._path or ':memory:'} failed: {error}") from error
 
         return asyncio.get_running_loop().run_in_executor(threads.executor, transact)
 
+    def _reconnect_if_writable(self) -> None:
+        """A file that was opened while read-only stays so, until the process has no connection to it."""
+        if self._path is not None and os.access(self._path, os.W_OK):
+            with ExitStack() as stack:
+                for threads in (self._writer, self._scanner, self._readers):
+                    stack.enter_context(threads.disconnected())
+
     def _connect(self) -> sqlite3.Connection:
+        if sqlite3.sqlite_version_info < _OLDEST_VERSION:
+            raise StoreError(
+                f"this Python has SQLite {sqlite3.sqlite_version}: use one with "
+                f"{'.'.join(map(str, _OLDEST_VERSION))} or later, or use PostgreSQL"
+            )
         if self._path is None:
             uri = "file::memory:"
         elif not self._create and not self._path.exists():
