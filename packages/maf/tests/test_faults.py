@@ -1,4 +1,5 @@
 import asyncio
+import inspect
 import logging
 import sqlite3
 import threading
@@ -42,7 +43,7 @@ async def test_a_store_that_never_answers_does_not_stall_the_agent(world, ask):
     class Silent(SqliteStore):
         def __getattribute__(self, name):
             found = super().__getattribute__(name)
-            if name != "close" and asyncio.iscoroutinefunction(found):
+            if name != "close" and inspect.iscoroutinefunction(found):
                 return lambda *args, **kwargs: asyncio.Event().wait()
             return found
 
