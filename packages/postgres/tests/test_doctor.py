@@ -115,6 +115,7 @@ def test_both_commands_serve_a_sqlite_file_without_the_postgres_package(tmp_path
         assert subprocess.run([sys.executable, "-c", program, command, "--db", path]).returncode == 0
 
 
+@pytest.mark.pgvector
 async def test_an_old_pgvector_is_a_problem(database, postgres):
     if not postgres.has_pgvector:
         pytest.skip("the server has no pgvector")
