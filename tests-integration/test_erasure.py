@@ -554,15 +554,12 @@ async def test_no_run_is_lost_to_a_rewrite_that_outlasts_its_timeout(
     with closing(sqlite3.connect(url, isolation_level=None)) as slow:
         slow.execute("BEGIN IMMEDIATE")  # The lock that a long rewrite holds.
         erasing = asyncio.create_task(mine.retention.erase(id))
-        await asyncio.gather(*(run.finish() for run in runs))
+        at_first = await asyncio.gather(*(run.finish() for run in runs))
     await erasing
     await hasty.close()
 
-    assert [run.finalization.outcome for run in runs] == ["OutcomeUnknown"] * 4
-    if keyed:  # The turn is kept, but its verdict takes a second write.
-        patient = acting(open_memory(), identity, "bob")
-        settled = [await patient.settle(f"t{n}", passed=True) for n in range(4)]
-        assert [(await mine.get(each.id)).payload.task_summary for each in settled] == [REQUEST] * 4
+    assert [each.outcome for each in at_first] == ["OutcomeUnknown"] * 4
+    assert [(await mine.get(run.stored.id)).payload.task_summary for run in runs] == [REQUEST] * 4
     assert len((await mine.lessons()).items) == 4
 
 

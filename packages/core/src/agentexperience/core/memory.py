@@ -164,6 +164,7 @@ class Memory:
             for closer in self._closers:
                 await closer()
             await stop_refreshing(self._runtime)
+            await self._runtime.late.close(self.settings.timeouts.background)
             await self._runtime.tasks.drain()
         finally:
             await self.store.close()

@@ -42,6 +42,8 @@ class Timeouts(msgspec.Struct, frozen=True, kw_only=True):
     """For looking up an earlier fix after a call has failed."""
     finalize: float = 5.0
     """From the run's end to its commit, the host's verifier included."""
+    late: float = 30.0
+    """For a write that has outlasted `finalize` to commit after all, in the background."""
     reflect: float = 4.0
     """For a host's reflector. Keep it below `finalize`, so that a slow one costs only its lesson."""
     model_reflect: float = 30.0

@@ -61,6 +61,7 @@ def joined(earlier: Turns, later: Turns, opening_turns: int) -> Turns:
         arm=earlier.arm or later.arm,
         usage=earlier.usage + later.usage,
         count=earlier.count + later.count,
+        last_began=max(filter(None, (earlier.last_began, later.last_began)), default=None),
         applied=(*earlier.applied, *later.applied)[-_REMEMBERED:],
     )
 

@@ -13,6 +13,7 @@ from agentexperience.core.capture.classifiers import Classifier
 from agentexperience.core.errors import ExperienceError
 from agentexperience.core.events import Event
 from agentexperience.core.flows.embedding import Vectors
+from agentexperience.core.flows.late import LateWrites
 from agentexperience.core.flows.tasks import Tasks
 from agentexperience.core.observer import hear
 from agentexperience.core.ports import Deny, Reflector, RiskPolicy, Sanitizer, StorageDecision, Store
@@ -40,6 +41,7 @@ class Runtime:
     application_version: str | None = None
     metadata: dict[str, str] = field(default_factory=dict)
     tasks: Tasks = field(default_factory=Tasks)
+    late: LateWrites = field(default_factory=LateWrites)
     vectors: Vectors | None = None
     bitmaps: BitmapCache = field(default_factory=BitmapCache)
     views: ViewCache = field(default_factory=ViewCache)

@@ -58,6 +58,8 @@ class Turns(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     usage: Usage = Usage()
     """Summed only in a holdout, and over all calls, however many are kept."""
     count: int = 0
+    last_began: Instant | None = None
+    """When the newest invocation began."""
     applied: tuple[UUID, ...] = ()
     """The last invocations to be added, so that a retry adds none twice."""
 

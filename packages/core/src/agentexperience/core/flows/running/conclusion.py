@@ -42,6 +42,7 @@ class Conclusion:
         self._stage = Stage.LOAD
         self._task: asyncio.Task[Finalization] | None = None
         self._released = asyncio.Event()
+        self._stored_late: Finalization | None = None
         self._hosts_own = False
         self._counted = False
         self.verify = verify
@@ -51,6 +52,8 @@ class Conclusion:
         """Only the first ending counts. A later call retries a write that failed."""
         if self._hosts_own:  # Writing it again would store a run whose transaction was rolled back.
             return self.outcome or Finalization(FinalizeOutcome.FAILED, Stage.CREATE_RECORD)
+        if self._stored_late:
+            return self._stored_late
         self._end = self._end or (ending, result, error)
         self._journal.leave_thread(self._end[0])
         lost = self.outcome is None or self.outcome.outcome in _RETRYABLE
@@ -132,11 +135,16 @@ class Conclusion:
             # A keyed run's next invocation should find this one stored, so it waits as long as it may.
             awaited: list[asyncio.Future[Any]] = [work, asked] if journal.key is None else [work]
             await asyncio.wait(awaited, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
-            if pending := asked.done() and not work.done():
+            if asked.done() and not work.done():
                 self.outcome = _PENDING
                 self._released.set()
                 seconds += runtime.settings.timeouts.model_reflect
-            outcome = await runtime.tasks.finish(work, seconds if pending else 0)
+                await asyncio.wait([work], timeout=seconds)
+            if not work.done() and (self._drafted or self._turn) and not runtime.late.full:
+                journal.late_since = journal.late_since or runtime.now()
+                runtime.late.add(runtime.tasks.spawn(self._see_out(work)), (self._access.scope, journal.key))
+                raise TimeoutError
+            outcome = await runtime.tasks.finish(work, 0)
         except TimeoutError:
             lost = FinalizeOutcome.UNKNOWN if self._drafted or self._turn else FinalizeOutcome.FAILED
             outcome = Finalization(lost, self._stage, reason=f"no answer within {seconds:g} s")
@@ -150,11 +158,29 @@ class Conclusion:
             raise
         self._count(None)
         self._settle(outcome)
-        if self._drafted and outcome.outcome is FinalizeOutcome.VALIDATED:
-            await index_soon(runtime, self._access, self._drafted.entry.record, journal.embedded)
-        if self._drafted and outcome.id:
-            await credit_soon(runtime, self._access, outcome.id)
+        await self._follow_up(outcome)
         return outcome
+
+    async def _see_out(self, work: asyncio.Task[Finalization]) -> None:
+        """Let a write that was reported as unknown go on, and report it again if it gets an answer."""
+        runtime = self._runtime
+        try:
+            outcome = await runtime.tasks.finish(work, runtime.settings.timeouts.late)
+        except TimeoutError:
+            return
+        except Exception as fault:
+            outcome = Finalization(FinalizeOutcome.FAILED, self._stage, reason=cause(fault))
+        if outcome.outcome not in _RETRYABLE:
+            self._stored_late = outcome
+        with observe("finalize", run_id=self._journal.id, stage=self._stage):
+            self._settle(outcome)
+            await self._follow_up(outcome)
+
+    async def _follow_up(self, outcome: Finalization) -> None:
+        if self._drafted and outcome.outcome is FinalizeOutcome.VALIDATED:
+            await index_soon(self._runtime, self._access, self._drafted.entry.record, self._journal.embedded)
+        if self._drafted and outcome.id:
+            await credit_soon(self._runtime, self._access, outcome.id)
 
     async def _store(self) -> Finalization:
         drafted = await self._draft()
@@ -211,7 +237,7 @@ class Conclusion:
             self._journal.report(self._runtime, "capture", "Adjusted", reason=change)
 
     def _settle(self, outcome: Finalization) -> None:
-        self.outcome = outcome
+        self.outcome = self._stored_late or outcome
         self._journal.report(
             self._runtime,
             "finalize",

@@ -90,6 +90,8 @@ class Journal:
     closed: bool = False
     """Whether the key's run had its outcome before this invocation."""
     suspended: bool = False
+    late_since: Instant | None = None
+    """When the agent stopped waiting for a write that is still going on."""
 
     def requests(self) -> list[str]:
         """Return the user's turns, less every secret that has been seen so far."""

@@ -12,7 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from agentexperience.core.capture.turns import encoded, tools_of
-from agentexperience.core.errors import StoreError, UsageError
+from agentexperience.core.errors import FormatError, StoreError, UsageError
 from agentexperience.core.events import Event
 from agentexperience.core.flows.governing.lifecycle import Lifecycle
 from agentexperience.core.flows.running.holdout import ended
@@ -52,6 +52,9 @@ _NOT_AUTHORIZED = Finalization(
     FinalizeOutcome.NOT_AUTHORIZED, Stage.AUTHORIZE, reason="the authorization does not permit this scope"
 )
 _OPEN = Finalization(FinalizeOutcome.OPEN, Stage.EVALUATE)
+_OVERTAKEN = Finalization(
+    FinalizeOutcome.FAILED, Stage.CREATE_RECORD, reason="a later turn of the run was stored first"
+)
 _UNKNOWN_KEY = Finalization(
     FinalizeOutcome.RUN_NOT_FOUND, Stage.LOAD, reason="no run in this scope has that key"
 )
@@ -63,7 +66,8 @@ class OpenRun(msgspec.Struct, frozen=True, kw_only=True):
     key: str
     run_id: UUID
     task_id: str
-    started_at: Instant
+    started_at: Instant | None
+    """None, with no invocations or calls, if what is stored of the run cannot be read."""
     deadline: Instant
     invocations: int
     calls: int
@@ -113,6 +117,7 @@ class Keyed:
         runtime, refuted = self._runtime, refuted_by(verify)
         if runtime.settings.verify.require_completed and (ending != Ending.COMPLETED or error is not None):
             turn = replace(turn, doubted=tools_of(turn.calls))
+        await runtime.late.wait_for((self._access.scope, journal.key))
         await self.join(journal)
         assert journal.key is not None
         added = False
@@ -132,6 +137,8 @@ class Keyed:
                 return await self._withdrawn(row, known, refuted) if refuted else known
             row = replace(row, subject=row.subject or journal.identity.subject, began=journal.started_at)
             whole, turns = extended(runtime, self._access.scope, row, turn)
+            if journal.late_since and turns.last_began and turns.last_began > journal.late_since:
+                return _OVERTAKEN  # Its calls and its verdict must not pass for the last word.
             whole.embedded = journal.embedded
             if refuted:
                 turns = replace(turns, doubted=tools_of(turns.calls))
@@ -163,6 +170,7 @@ class Keyed:
         return await self._in_time(self._settle(key, verify)) if self._access.permitted else _NOT_AUTHORIZED
 
     async def _settle(self, key: str, verify: AnyVerifier) -> Finalization:
+        await self._runtime.late.wait_for((self._access.scope, key))
         while (row := await self._store.read_run(self._access, key)) is not None:
             current("finalize").note(run_id=row.run_id)
             if row.state is None:
@@ -237,19 +245,31 @@ class Keyed:
         if not self._access.permitted:
             return []
         now = self._runtime.now() if due else None
-        rows = await self._page(now, after, limit)
-        return [
-            OpenRun(
-                key=row.key,
-                run_id=row.run_id,
-                task_id=row.task_id,
-                started_at=(turns := from_json(row.state or "", Turns)).started_at,
-                deadline=row.deadline,
-                invocations=turns.count,
-                calls=len(turns.calls),
+        return list(map(self._described, await self._page(now, after, limit)))
+
+    def _described(self, row: KeyedRun) -> OpenRun:
+        try:
+            turns = from_json(row.state or "", Turns)
+        except FormatError as error:  # One damaged row must not hide the others.
+            turns = None
+            self._runtime.report(
+                Event(
+                    operation="open_runs",
+                    outcome="Unreadable",
+                    failed=True,
+                    reason=cause(error),
+                    run_id=row.run_id,
+                )
             )
-            for row in rows
-        ]
+        return OpenRun(
+            key=row.key,
+            run_id=row.run_id,
+            task_id=row.task_id,
+            started_at=turns.started_at if turns else None,
+            deadline=row.deadline,
+            invocations=turns.count if turns else 0,
+            calls=len(turns.calls) if turns else 0,
+        )
 
     async def _save(self, row: KeyedRun, turns: Turns) -> bool:
         state = encoded(turns, self._runtime.settings.keyed)

@@ -54,6 +54,7 @@ async def turn_of(runtime: Runtime, journal: Journal, result: object) -> Turns:
         arm=journal.arm,
         usage=usage_of(journal, calls) if journal.holdout else Usage(),
         count=1,
+        last_began=journal.started_at,
         applied=(new_id(),),
     )
 
