@@ -70,7 +70,7 @@ if TYPE_CHECKING:
     from agentexperience.core.recall.selection import SelectionPolicy
     from agentexperience.core.record.grant_results import GrantOutcome, GrantPage, GrantPurge, GrantResult
     from agentexperience.core.record.grants import Disclosure, Grant, GrantAccess
-    from agentexperience.core.record.ledger import Commit, CommitOutcome
+    from agentexperience.core.record.ledger import Commit, CommitOutcome, Logged
     from agentexperience.core.record.runs import Ending, FinishedRun
     from agentexperience.core.record.tools import ToolSpec
     from agentexperience.core.record.trials import Arm
@@ -158,6 +158,7 @@ __all__ = [
     "LessonPage",
     "LessonSet",
     "LessonView",
+    "Logged",
     "Measure",
     "MeasuredPage",
     "Memory",
@@ -253,7 +254,7 @@ _MODULES = {
     "recall.selection": "SelectionPolicy",
     "record.grant_results": "GrantOutcome GrantPage GrantPurge GrantResult",
     "record.grants": "Disclosure Grant GrantAccess",
-    "record.ledger": "Commit CommitOutcome",
+    "record.ledger": "Commit CommitOutcome Logged",
     "record.runs": "Ending FinishedRun",
     "record.tools": "ToolSpec",
     "record.trials": "Arm",
