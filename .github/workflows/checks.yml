@@ -15,6 +15,8 @@ jobs:
     timeout-minutes: 20
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # One check installs from this repository's git URL.
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
