@@ -6,6 +6,7 @@ from agentexperience.core.capture.marks import marks_of
 from agentexperience.core.capture.prepare import PreparePolicy, Recorder
 from agentexperience.core.capture.redact import Secrets
 from agentexperience.core.recall.terms import reading
+from agentexperience.core.record.time import Instant
 
 SECRET = "hunter-22-of-an-earlier-turn"
 
@@ -57,3 +58,16 @@ def test_an_endless_run_of_combining_marks_leaves_the_other_words():
     terms = reading("refund " + "\u0301" * 640 + "\u0316" * 640 + " café").terms
 
     assert (terms[0], terms[-1]) == ("refund", "café")
+
+
+def test_very_wide_arguments_keep_their_start_less_a_secret_named_at_their_end():
+    recorder, now = Recorder(PreparePolicy()), Instant.now()
+    wide = {"items": [SECRET] * 1000} | {f"k{number}": number for number in range(1000)}
+    recorder.begin("tool", wide | {"password": SECRET}, now).end(now)
+
+    (call,) = recorder.calls(now)
+
+    assert call.arguments == {"items": ["[redacted]"] * 50} | {f"k{number}": number for number in range(49)}
+    assert {"arguments past the 50th were left out", "items past the 50th were left out"} <= {
+        *recorder.changes
+    }

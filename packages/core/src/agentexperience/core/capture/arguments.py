@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from itertools import islice
 from typing import Any
 
 from agentexperience.core.capture.secret_names import CONTRACT_NAMES, LABEL_MEMBERS, VALUE_MEMBERS, is_secret
@@ -54,17 +55,23 @@ def _is_secret_option(option: object, value: object) -> bool:
     return type(option) is str and option[:2] == "--" and is_secret(option) and str(value)[:2] != "--"
 
 
-def blank_secrets(value: Any, redact: Callable[[str], str]) -> Any:
-    """Empty each secret member, as the contract does, and redact every other name and value."""
+def blank_secrets(value: Any, redact: Callable[[str], str], *, fitted_next: bool = False) -> Any:
+    """Empty each secret member, as the contract does, and redact every other name and value.
+
+    With `fitted_next`, what lies far past the members and items that a `Fitter` keeps is dropped unread.
+    """
+    most = 4 * _MOST_MEMBERS if fitted_next else None
     if type(value) is dict:
         return {
-            redact(name): "" if _holds_secret(name, item) else blank_secrets(item, redact)
-            for name, item in value.items()
+            redact(name): ""
+            if _holds_secret(name, item)
+            else blank_secrets(item, redact, fitted_next=fitted_next)
+            for name, item in islice(value.items(), most)
         }
     if type(value) is list:
         return [
-            "" if _is_secret_option(before, item) else blank_secrets(item, redact)
-            for before, item in zip([None, *value], value, strict=False)
+            "" if _is_secret_option(before, item) else blank_secrets(item, redact, fitted_next=fitted_next)
+            for before, item in zip([None, *value], value[:most], strict=False)
         ]
     if type(value) is int:
         return value if redact(str(value)) == str(value) else ""

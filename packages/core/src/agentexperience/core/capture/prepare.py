@@ -304,7 +304,7 @@ class Recorder:
             return call._prepared
         arguments, result, error = call._arguments, call._result, call._error
         if call._suspect or secrets_seen:
-            arguments = blank_secrets(arguments, self._redact)
+            arguments = blank_secrets(arguments, self._redact, fitted_next=self._policy.repair)
             result, error = result and self._redact(result), error and self._redact(error)
         if self._policy.repair:
             arguments = Fitter(self._fit, self._report).members(arguments)
