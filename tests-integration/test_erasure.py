@@ -573,7 +573,7 @@ async def test_a_keyed_run_that_a_rewrite_kept_from_opening_is_stored_by_a_repea
         run = await work(mine, key="ticket")
 
     assert run.finalization.outcome == "OutcomeUnknown"
-    assert (await run.finish()).outcome == "Validated"
+    assert (await run.finish()).status == "Validated"
     assert not await mine.open_runs()
 
 

@@ -28,7 +28,7 @@ from agentexperience.core.record.codec import record_to_json
 from agentexperience.core.reflect.template import reflect
 
 REQUEST = "the refund is stuck on a database lock"
-QUICK = Settings(timeouts=Timeouts(recall=0.05, finalize=0.05, background=0.05))
+QUICK = Settings(timeouts=Timeouts(recall=0.05, finalize=0.05, late=0.05, background=0.05))
 
 
 class Troubled:

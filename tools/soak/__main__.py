@@ -68,6 +68,7 @@ def _soak(store: str, plan: Plan, ledgers: Path | None) -> bool:
 def _describe(store: str, audit: Audit, seconds: float) -> None:
     runs = sum(name.endswith("/0") for name in audit.ended)
     print(f"{store}: {runs:,} runs in {seconds:.0f} s, {runs / seconds:.0f} a second")
+    print(f"  workers' processor time: {audit.processor_seconds_a_run() * 1000:.1f} ms a run")
     print(f"  calls: {len(audit.ended):,}, of which not stored: {len(audit.missing()):,}")
     print(f"  longest wait past a timeout: {max((c.overrun for c in audit.ended.values()), default=0):.2f} s")
     for fault in sorted({each.fault for each in audit.faults}):

@@ -119,6 +119,10 @@ class Audit:
                 weights[pid] = median(sizes[quarter : 2 * quarter]), median(sizes[-quarter:])
         return weights
 
+    def processor_seconds_a_run(self) -> float:
+        last = [samples[-1] for samples in self._weights.values()]
+        return sum(each.processor for each in last) / max(sum(each.runs for each in last), 1)
+
     def _has_steps(self, call: Began) -> bool:
         return all(f"{call.call}/{number}" in self._steps for number in range(call.steps))
 

@@ -17,7 +17,7 @@ from tools.soak.plan import Plan
 from tools.soak.worker import work
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["tools.soak.worker", "agentexperience.vectors.sqlite"])
+_CONTEXT.set_forkserver_preload(["tools.soak.worker", "agentexperience.vectors.postgres"])
 _WORKING = ({"Validated"}, {"Injected", "Withheld", "Hinted"}, {"Indexed"})
 
 

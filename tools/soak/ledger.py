@@ -47,7 +47,9 @@ class Told(_Entry, frozen=True):
 class Weighed(_Entry, frozen=True):
     runs: int
     resident: int
-    """In bytes."""
+    """In bytes, less those of SQLite's vector cache, which grows with the records up to its own limit."""
+    processor: float = 0.0
+    """The seconds used so far."""
 
 
 class Killed(_Entry, frozen=True):

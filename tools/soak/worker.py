@@ -4,6 +4,7 @@ import asyncio
 import ctypes
 import os
 import resource
+import time
 from itertools import count
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -11,6 +12,7 @@ from pathlib import Path
 from agentexperience.core import Event, Memory, Settings
 from agentexperience.core.testing import ScriptedEmbedder
 from agentexperience.postgres import PostgresStore
+from agentexperience.vectors.sqlite import SqliteVectors
 from tools.soak.agent import Scripted, current_call
 from tools.soak.ledger import Entry, Told, Weighed, encode
 from tools.soak.plan import Plan
@@ -82,7 +84,11 @@ class _Worker:
             await agent.run(f"{name}n{number}")
             self._runs += 1
             if self._runs % _WEIGH_EVERY == 0:
-                self._write(Weighed(self._pid, self._runs, _resident()))
+                self._write(Weighed(self._pid, self._runs, _resident() - self._cached(), time.process_time()))
+
+    def _cached(self) -> int:
+        vectors = self._memory._runtime.vectors
+        return vectors.index.mirror.bytes if vectors and isinstance(vectors.index, SqliteVectors) else 0
 
     def _told(self, event: Event) -> None:
         if event.failed or event.operation in _KEPT:

@@ -47,7 +47,7 @@ async def test_a_store_that_never_answers_does_not_stall_the_agent(world, ask):
                 return lambda *args, **kwargs: asyncio.Event().wait()
             return found
 
-    settings = Settings(timeouts=Timeouts(recall=0.05, finalize=0.05))
+    settings = Settings(timeouts=Timeouts(recall=0.05, finalize=0.05, late=0.05))
     async with Memory(Silent(":memory:"), settings=settings, on_event=world.events.append) as memory:
         agent = world.learner(world.fix(), memory=memory)
         async with asyncio.timeout(4):

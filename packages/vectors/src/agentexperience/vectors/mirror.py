@@ -47,6 +47,10 @@ class Mirror:
         self._loading: Future[None] | None = None
         self.clustering: threading.Thread | None = None
 
+    @property
+    def bytes(self) -> int:
+        return sum(held.matrix.bytes for held in tuple(self._held.values()))
+
     def use(self, connection: Connection, key: Key, work: Callable[[Matrix], T]) -> T | Future[None]:
         """Call `work` with the matrix of this transaction's snapshot, which must not have been read yet.
 
@@ -99,7 +103,7 @@ class Mirror:
         return True
 
     def _trim(self, keep: Key) -> None:
-        total = sum(held.matrix.bytes for held in self._held.values())
+        total = self.bytes
         while total > self._max_bytes and (oldest := next(iter(self._held))) != keep:
             total -= self._held.pop(oldest).matrix.bytes
 
