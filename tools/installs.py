@@ -27,7 +27,8 @@ _ENVIRONMENT = {
     for name, value in os.environ.items()
     if not name.startswith(("AGENTEXPERIENCE_", "PYTHON", "VIRTUAL_ENV"))
 }
-_NEED_A_STORE = ("vectors.mirror", "vectors.postgres", "vectors.sqlite")
+_OPTIONAL = ("vectors.mirror", "vectors.models", "vectors.postgres", "vectors.sqlite")
+"""Modules that load only once their store, or their extra, is known to be there."""
 _IMPORT_ALL = """
 import importlib, pkgutil, sys
 package = importlib.import_module(sys.argv[1])
@@ -134,7 +135,7 @@ def _with_siblings(dist: Path, name: str) -> set[Path]:
 
 def alone(name: str, dist: Path, folder: Path) -> None:
     installed = Installed(folder, *_with_siblings(dist, name))
-    installed.run("python", "-c", _IMPORT_ALL, f"agentexperience.{name}", *_NEED_A_STORE)
+    installed.run("python", "-c", _IMPORT_ALL, f"agentexperience.{name}", *_OPTIONAL)
     if name == "core":
         said = installed.run("python", "-c", "import agentexperience.core as c; c.Memory('a.db')", fails=True)
         require("pip install ./packages/sqlite" in said, said)
