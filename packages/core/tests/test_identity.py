@@ -73,3 +73,9 @@ def test_the_first_environment_name_that_is_set_decides(monkeypatch):
         monkeypatch.setenv(variable, "Production")
 
     assert Identity.for_development("bot", environment="Test").environment == "Test"
+
+
+def test_a_scope_too_long_for_a_database_index_is_refused():
+    assert Scope("é" * 999, "a", "p").tenant == "é" * 999
+    with pytest.raises(UsageError, match="at most 2,000 bytes"):
+        Scope("é" * 999, "a", "p", user="u")

@@ -10,6 +10,7 @@ from agentexperience.core.errors import UsageError
 from agentexperience.core.text import is_blank, is_storable
 
 _ENVIRONMENT_VARIABLES = ("AGENTEXPERIENCE_ENVIRONMENT", "DOTNET_ENVIRONMENT", "ASPNETCORE_ENVIRONMENT")
+_MOST_SCOPE_BYTES = 2000  # They share one row of a PostgreSQL index, which holds about 2,700.
 _DEVELOPMENT_ENVIRONMENTS = ("development", "test", "testing")
 
 
@@ -35,6 +36,8 @@ class Scope(msgspec.Struct, frozen=True, cache_hash=True):
         for position, value in enumerate(self.fields):
             if position < 3 or value is not None:
                 require_name(f"the scope's {self.__struct_fields__[position]}", value)
+        if len("".join(filter(None, self.fields)).encode()) > _MOST_SCOPE_BYTES:
+            raise UsageError(f"a scope's fields must together be at most {_MOST_SCOPE_BYTES:,} bytes")
 
     @property
     def fields(self) -> tuple[str | None, ...]:
