@@ -26,6 +26,7 @@ from agentexperience.core.record.error_class import error_class, safe_class
 from agentexperience.core.record.runs import Call
 from agentexperience.core.record.time import Duration, Instant
 from agentexperience.core.reflect.guard import unsafe
+from agentexperience.core.reflect.prompt import MAX_MESSAGE
 from agentexperience.core.settings import Settings
 from agentexperience.core.transcripts.entries import read_entries
 from agentexperience.core.transcripts.runs import Fields, read_run
@@ -148,7 +149,7 @@ TARGETS = {
     "neutralize": Target(
         lambda text: (neutralize.title(text), neutralize.name(text), neutralize.quoted(text, 100)), _PROSE
     ),
-    "guard": Target(lambda text: unsafe(replace(_REFLECTION, lesson=text), [text]), _PROSE),
+    "guard": Target(lambda text: unsafe(replace(_REFLECTION, lesson=text), [text[:MAX_MESSAGE]]), _PROSE),
     "request": Target(
         lambda text: (asked_readings(text), task_text([ChatMessage("user", (text,))], _SETTINGS.task_text)),
         _PROSE,
