@@ -17,7 +17,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     seed: int = 1
     kills: bool = True
     timeouts: Timeouts = Timeouts()
-    think: float = 1.5
+    think: float = 3.0
     """The mean of the seconds that an agent rests before each call."""
     calm: float = 15.0
     """The mean of the seconds between faults."""

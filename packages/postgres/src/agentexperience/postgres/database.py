@@ -12,6 +12,7 @@ from typing import Any, TypeAlias, TypeVar
 import asyncpg
 
 from agentexperience.core.errors import StoreError, UsageError
+from agentexperience.postgres.connecting import Connector
 from agentexperience.postgres.faults import DRIVER_FAULTS, LOST_CONNECTION, translated
 
 T = TypeVar("T")
@@ -87,11 +88,12 @@ class Database:
         if mine.pool is None:
             async with mine.opening:
                 if mine.pool is None:
-                    mine.keeper = self._keep(await self._open())
+                    connector = Connector(self._options.get("connect") or asyncpg.connect)
+                    mine.keeper = self._keep(await self._open(connector), connector)
                     mine.pool = await anext(mine.keeper)
         return mine.pool
 
-    async def _keep(self, pool: Any) -> Any:
+    async def _keep(self, pool: Any, connector: Connector) -> Any:
         # A loop that shuts down closes its generators, so a pool ends with its loop even if nobody closes it.
         loop = asyncio.get_running_loop()
         try:
@@ -102,13 +104,15 @@ class Database:
                 await asyncio.wait_for(pool.close(), _CLOSE_SECONDS)
             except DRIVER_FAULTS:
                 pool.terminate()
+            finally:
+                connector.close()
 
-    async def _open(self) -> Any:
+    async def _open(self, connector: Connector) -> Any:
         options = dict(self._options)
         uncached = {name: each for name, each in options.items() if name not in _POOL_ONLY}
         uncached["statement_cache_size"] = 0
         try:
-            probe = await (options.get("connect") or asyncpg.connect)(self._url, **uncached)
+            probe = await connector.open(self._url, **uncached)
         except (ValueError, IndexError, OverflowError):  # Its message may quote the URL.
             raise StoreError(
                 "the PostgreSQL URL cannot be read: write postgresql://user:password@host:port/name, "
@@ -122,6 +126,7 @@ class Database:
         finally:
             probe.terminate()
         pooled: dict[str, Any] = {"min_size": 0, "reset": _leave_as_it_is, **options}
+        pooled["connect"] = connector.connect
         return await asyncpg.create_pool(self._url, max_size=self._max_size, **pooled)
 
 

@@ -107,6 +107,7 @@ class Database:
             return await asyncio.shield(queued)
         except asyncio.CancelledError:
             queued.get_loop().call_later(_BUSY_SECONDS, queued.cancel)
+            queued.add_done_callback(lambda done: done.cancelled() or done.exception())
             raise
 
     async def compact(self) -> bool:
