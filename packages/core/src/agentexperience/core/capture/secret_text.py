@@ -52,7 +52,7 @@ _SHAPES = {
     "sshpass": r"\bsshpass -p ?\\*+[\"']?([^\s\"'\\]+)",
     "redis-cli": r"\bredis-cli (?:[^\s|;&]{1,100}+ ){0,12}?-a \\*+[\"']?([^\s\"'\\]+)",
     "machine ": r"\blogin \S{1,100}+(?:\s|\\n){1,20}+password ([^\s\"\\]+)",
-    "@": r"https?://([\w-]{20,}+)@",
+    ":/": r"https?://([\w-]{20,}+)@",  # "@" would send every e-mail address down the slow path.
     **dict.fromkeys(
         ("key=", "sig=", "ignature="),
         r"[?&](?:key|sig|(?:X-\w{1,10}-)?[Ss]ignature)=(?=[A-Za-z_%+/-]{0,40}[0-9])([\w%+/=-]{16,})",

@@ -46,8 +46,7 @@ def find(holder: object, path: str) -> Any:
 
 def lowered(holder: dict[str, Any]) -> dict[str, Any]:
     """Return an object of a known format with its field names in lower case."""
-    names = "".join(holder)
-    if names == names.lower():
+    if "".join(holder).islower():
         return holder
     result: dict[str, Any] = {}
     for name, value in holder.items():

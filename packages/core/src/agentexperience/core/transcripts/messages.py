@@ -122,6 +122,8 @@ class _Reader:
                 self.answer = "\n".join(texts)
 
     def _content(self, content: object) -> tuple[str, ...]:
+        if isinstance(content, str):
+            return (content,) if content else ()
         texts: list[str] = []
         for part in content if isinstance(content, list) else (content,):
             if isinstance(part, str):
