@@ -132,6 +132,8 @@ def record_schema() -> Schema:
         definition["additionalProperties"] = False
         members = definition["properties"]
         for member, rules in members.items():
+            # Null goes last, wherever this version of msgspec puts it.
+            rules.get("anyOf", []).sort(key=lambda choice: choice == {"type": "null"})
             if member not in definition["required"]:  # An optional member is left out, never null.
                 rules.pop("default", None)
                 for choice in rules.pop("anyOf", ()):
