@@ -71,3 +71,10 @@ def test_very_wide_arguments_keep_their_start_less_a_secret_named_at_their_end()
     assert {"arguments past the 50th were left out", "items past the 50th were left out"} <= {
         *recorder.changes
     }
+
+
+def test_typographic_punctuation_splits_words_with_or_without_another_script():
+    text = "Don\u2019t \u201cre_book\u201d seats\u2014refund S3"
+
+    assert reading(text).terms == ("re", "book", "seat", "refund", "s3")
+    assert reading(f"{text} café").terms == (*reading(text).terms, "café")
