@@ -39,7 +39,8 @@ _UNSPACED = (
     "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003134f"
 )
 _ASCII_WORDS = bytes(code if bytes([code]).isalnum() else ord(" ") for code in range(256)).lower()
-_PUNCTUATION = "\u2013\u2014\u2018\u2019\u201c\u201d"  # All that keeps most English from being ASCII.
+# All that keeps most English from being ASCII.
+_PUNCTUATION = (SEPARATOR, *"\u2013\u2014\u2018\u2019\u201c\u201d")
 _MARK_RUN = re.compile(r"[\W\uff9e\uff9f]{64}")
 _SHORT_NAME = re.compile(r"[a-z]{1,4}[0-9]{1,2}[a-z]?")  # s3, ec2, utf8, k8s
 _SENTENCE_END = re.compile(r"\n+|(?<=[.?!。？！])\s+")
