@@ -19,21 +19,18 @@ STORES = os.environ.get("AGENTEXPERIENCE_TEST_STORES", "sqlite,postgres").split(
 def url(request, tmp_path, monkeypatch):
     """An empty, migrated database. PostgreSQL is used as the restricted role, under row-level security."""
     fixture = request.getfixturevalue
-    match request.param:
-        case "sqlite":
-            return str(tmp_path / "lessons.db")
-        case "postgres":
-            return fixture("database").app_url
-        case "sealed":  # Every PostgreSQL store that the test opens gets the keys.
-            monkeypatch.setattr(
-                PostgresStore, "__init__", partialmethod(PostgresStore.__init__, keys=fixture("keys"))
-            )
-            return fixture("database").app_url
-        case "pgbouncer":
-            return fixture("pooler").through(fixture("database")).app_url
-    pytest.fail(
-        f"AGENTEXPERIENCE_TEST_STORES takes sqlite, postgres, sealed or pgbouncer, not {request.param!r}"
-    )
+    if request.param == "sqlite":
+        return str(tmp_path / "lessons.db")
+    traits = set(request.param.split("+"))
+    if not traits <= {"postgres", "sealed", "pgbouncer"}:
+        pytest.fail(
+            f"a store is sqlite, postgres, sealed, pgbouncer or sealed+pgbouncer, not {request.param!r}"
+        )
+    if "sealed" in traits:  # Every PostgreSQL store that the test opens gets the keys.
+        keyed = partialmethod(PostgresStore.__init__, keys=fixture("keys"))
+        monkeypatch.setattr(PostgresStore, "__init__", keyed)
+    database = fixture("database")
+    return (fixture("pooler").through(database) if "pgbouncer" in traits else database).app_url
 
 
 @pytest.fixture
