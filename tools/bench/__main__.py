@@ -11,9 +11,10 @@ from tempfile import TemporaryDirectory
 from tools import testdb
 from tools.bench.harness import Bench
 
-QUICK = ("api", "conversations", "maf", "command")
+QUICK = ("api", "conversations", "governing", "maf", "command")
 SLOW = (
     "relevance",
+    "embedded",
     "importing",
     "replay",
     "peers",
@@ -61,6 +62,7 @@ async def main() -> None:
         for suite in options.suites or QUICK:
             print(f"\n## {suite}\n")
             await importlib.import_module(f"tools.bench.{suite}").run(bench)
+            bench.summarize()
 
 
 asyncio.run(main())

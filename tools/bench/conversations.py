@@ -1,8 +1,8 @@
 """Keyed turns, late verdicts and hints."""
 
 from agentexperience.core import Memory, ScopedMemory, Settings, Timeouts
-from tools.bench import corpus
-from tools.bench.harness import IDENTITY, Bench, Filled, header
+from tools.bench import corpus, loading
+from tools.bench.harness import IDENTITY, Bench, Filled, add_turn, header
 
 _PATIENT = Settings(timeouts=Timeouts(join=60, hint=60))
 _TURNS = 5
@@ -11,20 +11,13 @@ _LOG = " ".join(f"step {n} wrote part-{n * 7919:x}.bin" for n in range(700))
 
 async def run(bench: Bench) -> None:
     header()
-    async for where in bench.filled():
+    for where in await loading.shared(bench):
         async with Memory(where.url, settings=_PATIENT) as memory:
             await _measure(bench, where, memory.acting_as(IDENTITY))
 
 
 async def _measure(bench: Bench, where: Filled, mine: ScopedMemory) -> None:
     requests = corpus.queries()
-
-    async def turn(key: str, task: str, result: str = "ok") -> None:
-        async with mine.run("task", task=task, key=key, recall=False) as run:
-            run.record_call("unlock", {"force": True}, error="exit 75")
-            run.record_call("unlock", {"force": False}, result=result)
-        if run.finalization is None or run.finalization.outcome != "Open":
-            raise RuntimeError(f"a turn was not stored: {run.finalization}")
 
     async def settle(number: int) -> None:
         if (settled := await mine.settle(f"plain-{number}", passed=True)).outcome != "Validated":
@@ -40,14 +33,16 @@ async def _measure(bench: Bench, where: Filled, mine: ScopedMemory) -> None:
     await bench.time(
         "keyed turn of two calls",
         where,
-        lambda n: turn(f"plain-{n // _TURNS}", requests[n % len(requests)]),
+        lambda n: add_turn(mine, f"plain-{n // _TURNS}", requests[n % len(requests)]),
         repeat * _TURNS,
     )
     await bench.time(f"settle {_TURNS} turns", where, settle, min(repeat, (repeat * _TURNS + 20) // 6))
     await bench.time(
         f"keyed turn with a secret and {len(_LOG) // 1000} KB of output",
         where,
-        lambda n: turn(f"secret-{n // _TURNS}", "log in with password=hunter22", _LOG),
+        lambda n: add_turn(mine, f"secret-{n // _TURNS}", "log in with password=hunter22", _LOG),
         repeat,
     )
     await bench.time("hint", where, hint)
+    await bench.time("list the open runs", where, lambda _: mine.open_runs(), repeat)
+    await bench.time("look for overdue runs", where, lambda _: mine.sweep(), repeat)

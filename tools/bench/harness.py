@@ -3,11 +3,12 @@
 import itertools
 import statistics
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeAlias, TypeVar
+from uuid import UUID
 
 from agentexperience.core import Identity, Memory, RecallOutcome, Scope, ScopedMemory
 from agentexperience.core.flows.recalling.request import Recalled
@@ -48,15 +49,9 @@ class Bench:
     cleanup: ExitStack
     server: testdb.Server | None = None
     keep: Path | None = None
-    _filled: dict[tuple[str, int], Filled] = field(default_factory=dict)
-
-    async def filled(self) -> AsyncIterator[Filled]:
-        """Yield each store at each size. Suites share them, so they grow by what a suite learns."""
-        for store in self.stores:
-            for size in self.sizes or (1_000, 10_000):
-                if (store, size) not in self._filled:
-                    self._filled[store, size] = await self.fill(store, size, str(size))
-                yield self._filled[store, size]
+    shared: dict[tuple[str, int], Filled] = field(default_factory=dict)
+    """The stores that `loading.shared` has filled so far."""
+    _medians: dict[str, dict[str, float]] = field(default_factory=dict)
 
     async def fill(self, store: str, size: int, name: str) -> Filled:
         """Make a store that no other suite shares."""
@@ -78,7 +73,17 @@ class Bench:
         times = await timings(call, repeat or self.repeat)
         median = statistics.median(times)
         row(name, where.store, f"{where.size:,}", f"{median:.2f}", f"{times[int(len(times) * 0.95)]:.2f}")
+        self._medians.setdefault(name, {})[f"{STORE_NAMES[where.store]}, {where.size:,}"] = median
         return median
+
+    def summarize(self) -> None:
+        """Print the medians since the last summary, with a column for each store and size."""
+        if columns := list(dict.fromkeys(column for each in self._medians.values() for column in each)):
+            print()
+            header("median ms", *columns)
+            for name, medians in self._medians.items():
+                row(name, *(f"{medians[each]:,.1f}" if each in medians else "" for each in columns))
+        self._medians.clear()
 
 
 async def timings(call: Callable[[int], Awaitable[object]], repeat: int) -> list[float]:
@@ -125,11 +130,26 @@ async def recall(mine: ScopedMemory, text: str) -> Recalled:
     return found
 
 
-async def learn(mine: ScopedMemory, text: str) -> None:
+async def learn(mine: ScopedMemory, text: str) -> UUID:
     async with mine.run("task", task=text, verify=corpus.VERIFY, recall=False) as run:
         corpus.act(run, next(_run_numbers), text)
-    if run.stored is None:
+    if run.stored is None or run.stored.id is None:
         raise RuntimeError(f"a run was not stored: {run.finalization}")
+    return run.stored.id
+
+
+async def fresh(mine: ScopedMemory, count: int) -> list[UUID]:
+    """Learn records to change or erase, so that the corpus stays whole for the rows that follow."""
+    return [await learn(mine, text) for text in corpus.shuffled(corpus.queries())[:count]]
+
+
+async def add_turn(mine: ScopedMemory, key: str, task: str, result: str = "ok") -> None:
+    """Add a turn of two calls to a keyed run."""
+    async with mine.run("task", task=task, key=key, recall=False) as run:
+        run.record_call("unlock", {"force": True}, error="exit 75")
+        run.record_call("unlock", {"force": False}, result=result)
+    if run.finalization is None or run.finalization.outcome != "Open":
+        raise RuntimeError(f"a turn was not stored: {run.finalization}")
 
 
 def header(*names: str) -> None:

@@ -26,7 +26,7 @@ from agentexperience.core.record.index import Entry, Noted
 from agentexperience.core.record.vectors import Embedding
 from agentexperience.core.stores import vector_index_for
 from tools import testdb
-from tools.bench import corpus, vectors
+from tools.bench import benefit, corpus, vectors
 from tools.bench.harness import IDENTITY, Bench, Filled
 
 _BATCH = 500
@@ -49,6 +49,17 @@ def access_to(scope: Scope) -> Access:
 def record_id(number: int) -> UUID:
     """Return the ID of the record that holds the corpus's request of this number."""
     return experience_id(_run_id(number), IDENTITY.scope)
+
+
+async def shared(bench: Bench, default: Sequence[int] = (1_000, 10_000)) -> list[Filled]:
+    """Return each store at each size, loaded once for all suites, with as many holdout runs as records."""
+    wanted = [(store, size) for store in bench.stores for size in bench.sizes or default]
+    for where in await load(
+        bench, [Plan(*each, vectors=False) for each in wanted if each not in bench.shared]
+    ):
+        await benefit.assign(where, runs=where.size, records=where.size)
+        bench.shared[where.store, where.size] = where
+    return [bench.shared[each] for each in wanted]
 
 
 async def load(bench: Bench, plans: Sequence[Plan]) -> list[Filled]:

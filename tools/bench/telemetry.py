@@ -18,7 +18,7 @@ from agentexperience.core.flows.recalling import retrieve
 from agentexperience.core.flows.recalling.request import Recalled, Request
 from agentexperience.core.ports import Access
 from agentexperience.telemetry.emitter import Emitter
-from tools.bench import corpus
+from tools.bench import corpus, loading
 from tools.bench.harness import IDENTITY, PATIENT, Bench, header, recall, row, timed
 
 _TURN = 10
@@ -70,7 +70,7 @@ async def compare(mine: ScopedMemory, rounds: int) -> dict[str, list[float]]:
 
 async def run(bench: Bench) -> None:
     header("telemetry", "store", "records", "median ms", "median of each request's ratio to no hook")
-    async for where in bench.filled():
+    for where in await loading.shared(bench):
         async with Memory(where.url, settings=PATIENT) as memory:
             times = await compare(memory.acting_as(IDENTITY), bench.repeat)
         for name, own in times.items():

@@ -3,40 +3,62 @@
 `--sizes` gives the smaller and the larger scope. Each has as many holdout runs as records.
 """
 
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
+from uuid import UUID
 
 import httpx
 
 from agentexperience.core import Memory, ScopedMemory
 from agentexperience.web import console
-from tools.bench import benefit, corpus, loading
-from tools.bench.harness import IDENTITY, PATIENT, STORE_NAMES, Bench, Filled, header, race, row, timed
+from tools.bench import corpus, loading
+from tools.bench.harness import IDENTITY, PATIENT, STORE_NAMES, Bench, Filled, fresh, header, race, row, timed
 
 _FAILURES_SKIPPED = 100
 
 
 async def run(bench: Bench) -> None:
-    sizes = min(bench.sizes, default=1_000), max(bench.sizes, default=100_000)
-    plans = [loading.Plan(store, size, vectors=False) for store in bench.stores for size in sizes]
-    filled = await loading.load(bench, plans)
-    for where in filled:
-        await benefit.assign(where, runs=where.size, records=where.size)
+    filled = await loading.shared(bench, default=(1_000, 100_000))
+    sizes = min(where.size for where in filled), max(where.size for where in filled)
     header("page", "store", *(f"median ms at {size:,}" for size in sizes), "ratio")
-    for small, large in zip(filled[::2], filled[1::2], strict=True):
-        await compare(small, large, bench.repeat)
+    for store in bench.stores:
+        await compare(bench.shared[store, sizes[0]], bench.shared[store, sizes[1]], bench.repeat)
+    print()
+    header()
+    for where in filled:
+        await _changes(bench, where)
+
+
+@asynccontextmanager
+async def _site(where: Filled) -> AsyncIterator[tuple[httpx.AsyncClient, ScopedMemory]]:
+    async with Memory(where.url, settings=PATIENT) as memory:
+        app = console(memory, identify=lambda _: IDENTITY, allow=("revoke", "supersede", "erase"))
+        async with httpx.AsyncClient(
+            transport=httpx.ASGITransport(app), base_url="http://localhost"
+        ) as client:
+            yield client, memory.acting_as(IDENTITY)
+
+
+async def _changes(bench: Bench, where: Filled) -> None:
+    async with _site(where) as (client, mine):
+
+        async def post(id: UUID, change: str, **fields: object) -> None:
+            (await client.post(f"/api/records/{id}/{change}", json=fields)).raise_for_status()
+
+        best, *ids = await fresh(mine, 25)
+        better = {"reason": "measured", "replacement": str(best)}
+        await bench.time("supersede", where, lambda n: post(ids[n], "supersede", **better), 10)
+        await bench.time("revoke", where, lambda n: post(ids[-1 - n], "revoke", reason="measured"), 10)
+        await bench.time("erase", where, lambda n: post(ids[n], "erase", confirm=True), 3)
 
 
 async def compare(small: Filled, large: Filled, repeat: int) -> None:
     async with AsyncExitStack() as stack:
         sites = []
         for where in (small, large):
-            memory = await stack.enter_async_context(Memory(where.url, settings=PATIENT))
-            transport = httpx.ASGITransport(console(memory, identify=lambda _: IDENTITY))
-            client = await stack.enter_async_context(
-                httpx.AsyncClient(transport=transport, base_url="http://localhost")
-            )
-            sites.append((client, await _pages(memory.acting_as(IDENTITY), where.size)))
+            client, mine = await stack.enter_async_context(_site(where))
+            sites.append((client, await _pages(mine, where.size)))
         texts = corpus.shuffled(corpus.queries())[: repeat + repeat // 8]
         for name in sites[0][1]:
             views = {
