@@ -223,6 +223,9 @@ def test_the_error_class_survives_the_cut():
     [
         ({"stdout": "a, 'b'", "exit_code": 1}, "exit 1"),
         ({"ok": False}, "ToolReportedError"),
+        *(({name: no}, "ToolReportedError") for name in ("ok", "success") for no in (0, 0.0, "0", "False")),
+        *(({name: yes}, None) for name in ("ok", "success") for yes in (1, 0.5, "1", None)),
+        ({"book": 0}, None),
         ({"error": "no seats"}, "no seats"),
         ({"result": "exit=3"}, "exit 3"),
         ({"isError": True, "result": "x"}, "ToolReportedError"),

@@ -36,6 +36,7 @@ async def outcome(verify, result="ok", **ending):
         *({"timed_out": True}, {"status_code": 500}, "Failed to connect", "Timed out after 30s"),
         *("fatal: not a git repository", "make: *** [test] Error 2", "bash: pytest: command not found"),
         *("no tests ran in 0.01s", "ok 1 - a\nnot ok 2 - b", "Segmentation fault (core dumped)"),
+        *({"ok": 0}, {"success": 0}, {"passed": 0}, {"timed_out": 1}),
         {"stdout": "", "stderr": "Traceback (most recent call last):\nValueError: x"},
         "Compiling app\nerror[E0308]: mismatched types",
     ],

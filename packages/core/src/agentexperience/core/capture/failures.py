@@ -21,6 +21,7 @@ _FAILED_STATES = (
     *("timeout", "timed_out", "timed out", "crashed", "killed"),
 )
 _NOTHING = frozenset({"", "none", "null", "nil", "false", "0", "no", "n/a", "ok", "no error", "no errors"})
+_OK_IS_ZERO = r"""ok[\\"' ]*+[:=][\\"'\s]*+0"""
 _OPENS_WITH_ERROR = r"""(?x)\s*+(?:
     \[?(?i:error)\b(?![-'./]\w|=)
       (?!(?i:\s*+(?:code\s*+)?[]:=]?\s*+
@@ -97,6 +98,8 @@ def failure(text: str, *, strict: bool = False) -> str | None:
         or "code" in lower
         or "exception" in lower
         or "traceback" in lower
+        or "success" in lower
+        or ("ok" in lower and _compiled(_OK_IS_ZERO).search(lower))
     ):
         return None
     return _read(text, strict, 0) or (_anywhere(text, lower) if strict else None)
@@ -179,7 +182,7 @@ def _read_members(members: dict[str, Any], strict: bool, depth: int) -> str | No
     status = members.get("status")
     status = status.lower() if isinstance(status, str) else None
     failed = (
-        any(members.get(name) is False or members.get(name) == "false" for name in ("ok", "success"))
+        any(_is_false(members.get(name)) for name in ("ok", "success"))
         or True in (members.get("iserror"), members.get("is_error"))
         # Without a message, a status is more likely that of the thing which was looked up.
         or (status == "error" and "message" in members)
@@ -193,12 +196,16 @@ def _read_members(members: dict[str, Any], strict: bool, depth: int) -> str | No
                 isinstance(state := members.get(name), str) and state.lower() in _FAILED_STATES
                 for name in ("status", "result", "outcome", "conclusion")
             )
-            or members.get("timed_out") is True
-            or members.get("passed") is False
+            or members.get("timed_out") == 1
+            or _is_false(members.get("passed"))
             or members.get("failed") is True
             or any(isinstance(members.get(name), list) and members[name] for name in _LISTED_FAILURES)
         )
     return _explanation(members) if failed else None
+
+
+def _is_false(flag: object) -> bool:
+    return flag.lower() in ("false", "0") if isinstance(flag, str) else flag == 0
 
 
 def _explanation(members: dict[str, Any]) -> str:
