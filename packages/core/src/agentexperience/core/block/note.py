@@ -34,7 +34,7 @@ def make_note(
     Every call is kept for whichever reader comes; `policy.ignore_tools` only decides which runs are equal.
     """
     calls = lesson_calls(record, calls)
-    words = Declared(tools) if tools else Undeclared(calls, request)
+    words = Declared({**_checked_tools(record), **tools}) if tools else Undeclared(calls, request)
     steps, fixes = trace(calls, words, request)
     # Kept arguments are a customer's data, which even a hash must not hold.
     lines = Lines(
@@ -102,6 +102,13 @@ def lesson_calls(record: Record, calls: Sequence[Call]) -> list[Call]:
 
 def _attempts(record: Record) -> list[Attempt]:
     return sorted(record.payload.attempts, key=_SEQUENCE)
+
+
+def _checked_tools(record: Record) -> dict[str, ToolSpec]:
+    """Declare the names that the host wrote in `tool_succeeded`, without their arguments."""
+    evidence = record.payload.outcome.evidence
+    names = (each.check_id for each in evidence if each.producer == f"tool:{each.check_id}")
+    return {name: ToolSpec(name) for name in names}
 
 
 def _verifying(record: Record, calls: Sequence[Call]) -> Iterator[int]:

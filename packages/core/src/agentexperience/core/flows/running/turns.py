@@ -37,7 +37,7 @@ async def turn_of(runtime: Runtime, journal: Journal, result: object) -> Turns:
     parts = asked, tuple(calls), tuple(map(recorder.text, journal.attempt_errors)), run.result
     if runtime.sanitizer is not None:
         parts = await sanitized(parts, runtime.sanitizer)
-    called = {call.tool for call in calls}
+    called, declared = {call.tool for call in calls}, tuple(journal.tools.values())
     return Turns(
         started_at=journal.started_at,
         source=journal.source,
@@ -47,7 +47,8 @@ async def turn_of(runtime: Runtime, journal: Journal, result: object) -> Turns:
         calls=parts[1],
         attempt_errors=parts[2],
         result=parts[3],
-        tools=tuple(tool for tool in journal.tools.values() if tool.name in called),
+        # With none kept, the run would pass for one that declared nothing, and show invented names.
+        tools=tuple(tool for tool in declared if tool.name in called) or declared[:1],
         exposures=tuple(journal.exposures),
         marks=recorder.marks,
         hinted=given(journal),
