@@ -564,15 +564,19 @@ async def test_no_run_is_lost_to_a_rewrite_that_outlasts_its_timeout(
 
 
 @pytest.mark.parametrize("url", ["sqlite"], indirect=True)
-async def test_a_keyed_run_that_a_rewrite_kept_from_opening_is_stored_by_a_repeat(url, open_memory, identity):
+async def test_a_keyed_run_that_a_rewrite_kept_from_opening_is_stored_by_a_repeat(
+    url, open_memory, identity, monkeypatch
+):
     hasty = open_memory(Settings(timeouts=Timeouts(recall=20, join=0.1, finalize=1, reflect=0.5)))
     mine = hasty.acting_as(identity)
     await mine.recall(REQUEST)
     with closing(sqlite3.connect(url, isolation_level=None)) as slow:
         slow.execute("BEGIN IMMEDIATE")
         run = await work(mine, key="ticket")
+        assert run.finalization.outcome == "OutcomeUnknown"
+    # Only the wait for the lock is meant to run out.
+    monkeypatch.setattr(hasty._runtime, "settings", open_memory().settings)
 
-    assert run.finalization.outcome == "OutcomeUnknown"
     assert (await run.finish()).status == "Validated"
     assert not await mine.open_runs()
 

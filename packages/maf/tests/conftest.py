@@ -5,7 +5,7 @@ from typing import Literal
 import pytest
 from agent_framework import Agent
 
-from agentexperience.core import Identity, Memory, Scope, check, tool_succeeded
+from agentexperience.core import Identity, Memory, Scope, Settings, Timeouts, check, tool_succeeded
 from agentexperience.maf import use_experience
 from agentexperience.maf.testing import ScriptedClient, call
 
@@ -17,12 +17,14 @@ def release_lock(strategy: Literal["force", "drain"]) -> str:
 class World:
     request = "The refund is stuck behind a database lock on the payments table, please release it"
     identity = Identity(principal="svc", scope=Scope("acme", "support", "refunds"))
+    # A busy machine must not look like a slow store.
+    patient = Settings(timeouts=Timeouts(recall=20, join=20, hint=20, finalize=30, resolve=30, background=30))
 
     def __init__(self, path):
         self.path = path
         self.events = []
         self.runs = []
-        self.memory = Memory(str(path), on_event=self.events.append)
+        self.memory = Memory(str(path), settings=self.patient, on_event=self.events.append)
         self.mine = self.memory.acting_as(self.identity)
 
     def bare(self, turns, *, tools=(), name="triage", **options):

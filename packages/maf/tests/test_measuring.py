@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 import pytest
 from agent_framework import Agent, ContextProvider, InMemoryHistoryProvider, Message, chat_middleware
 
-from agentexperience.core import Memory, Settings, Timeouts, UsageError, run_trial, tool_succeeded
+from agentexperience.core import Memory, UsageError, run_trial, tool_succeeded
 from agentexperience.maf import in_trial, measured
 from agentexperience.maf.invocation import current
 from agentexperience.maf.testing import ScriptedClient, block_in, call, hints_in
@@ -15,8 +15,9 @@ UNRELATED = "Prepare the quarterly warehouse inventory spreadsheet for auditors 
 
 @asynccontextmanager
 async def holding_out(world, rate):
-    patient = Settings(timeouts=Timeouts(recall=20))  # A busy machine must not look like a slow store.
-    async with Memory(world.path, holdout=rate, settings=patient, on_event=world.events.append) as memory:
+    async with Memory(
+        world.path, holdout=rate, settings=world.patient, on_event=world.events.append
+    ) as memory:
         yield memory
     assert world.failures == []
 
