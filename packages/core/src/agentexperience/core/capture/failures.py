@@ -137,7 +137,7 @@ def _unescaped(escape: re.Match[str]) -> str:
 
 
 def _read(value: Any, strict: bool, depth: int) -> str | None:
-    if depth > 6:
+    if depth > 6 or value is None:
         return None
     if strict and (value is False or value in ("false", "False")):
         return REPORTED
@@ -151,7 +151,8 @@ def _read(value: Any, strict: bool, depth: int) -> str | None:
         if isinstance(value, str):
             return _read(value, strict, depth + 1)
     if isinstance(value, dict):
-        return _read_members({name.lower(): item for name, item in value.items()}, strict, depth)
+        members = {name.lower(): item for name, item in value.items()}
+        return _read_members(members, strict, depth) if members else None
     return next(filter(None, (_read(text, strict, depth + 1) for text in _text_blocks(value))), None)
 
 
