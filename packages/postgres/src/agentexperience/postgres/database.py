@@ -5,29 +5,27 @@ import inspect
 import re
 import weakref
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeVar
 
 import asyncpg
 
 from agentexperience.core.errors import StoreError, UsageError
 from agentexperience.postgres.connecting import Connector
 from agentexperience.postgres.faults import DRIVER_FAULTS, LOST_CONNECTION, translated
+from agentexperience.postgres.lending import Connection as Connection
+from agentexperience.postgres.lending import KeepingLender, Lender
 
 T = TypeVar("T")
-Connection: TypeAlias = Any
-"""An asyncpg connection, or a pool's proxy for one."""
 
 _CONNECT_SECONDS = 10.0
-_RELEASE_SECONDS = 5.0
 _CLOSE_SECONDS = 1.0
 _POOL_ONLY = inspect.signature(asyncpg.create_pool).parameters.keys() - {"connection_class", "record_class"}
 
 
 @dataclass(slots=True)
 class _PerLoop:
-    pool: Any = None
+    lender: Lender | None = None
     opening: asyncio.Lock = field(default_factory=asyncio.Lock)
     keeper: Any = None
 
@@ -49,18 +47,22 @@ class Database:
     async def run(self, work: Callable[..., Awaitable[T]], /, *args: Any, repeatable: bool = True) -> T:
         """Await `work(connection, *args)`. If it is `repeatable`, a connection found dead costs one retry."""
         try:
-            pool = await self._pool()
+            lender = await self._pool()
             for last in (not repeatable, True):
-                connection = await pool.acquire()
+                connection, kept = await lender.take(), False
                 try:
-                    return await work(connection, *args)
+                    result = await work(connection, *args)
+                    kept = lender.keeps(connection)
+                    return result
                 except LOST_CONNECTION:
                     if last:
                         raise
                     if self._url is not None:  # After a restart the other idle ones are dead too.
-                        await pool.expire_connections()
+                        await lender.settle()
+                        await lender.pool.expire_connections()
                 finally:
-                    await self._release(pool, connection)
+                    if not kept:
+                        await lender.give_back(connection)
         except DRIVER_FAULTS as error:
             raise translated(error) from None
         raise AssertionError("unreachable")
@@ -70,12 +72,7 @@ class Database:
         if (mine := self._loops.get(asyncio.get_running_loop())) and mine.keeper is not None:
             await mine.keeper.aclose()
 
-    async def _release(self, pool: Any, connection: Connection) -> None:
-        # On a fault the pool drops the connection, and the work's own outcome is what counts.
-        with suppress(*DRIVER_FAULTS):
-            await pool.release(connection, timeout=_RELEASE_SECONDS)
-
-    async def _pool(self) -> Any:
+    async def _pool(self) -> Lender:
         loop = asyncio.get_running_loop()
         if self._url is None:
             if getattr(self._hosts_pool, "_loop", loop) is not loop:
@@ -83,25 +80,29 @@ class Database:
                     "the pool that this store was given belongs to another event loop: "
                     "make it in the loop that uses it, or give the store a URL"
                 )
-            return self._hosts_pool
+            return Lender(self._hosts_pool)
         mine = self._loops.get(loop) or self._loops.setdefault(loop, _PerLoop())
-        if mine.pool is None:
+        if mine.lender is None:
             async with mine.opening:
-                if mine.pool is None:
+                if mine.lender is None:
                     connector = Connector(self._options.get("connect") or asyncpg.connect)
                     mine.keeper = self._keep(await self._open(connector), connector)
-                    mine.pool = await anext(mine.keeper)
-        return mine.pool
+                    mine.lender = await anext(mine.keeper)
+        return mine.lender
 
     async def _keep(self, pool: Any, connector: Connector) -> Any:
         # A loop that shuts down closes its generators, so a pool ends with its loop even if nobody closes it.
         loop = asyncio.get_running_loop()
+        hooked = "setup" in self._options or "reset" in self._options  # They are due at every use.
+        lender = Lender(pool) if hooked else KeepingLender(pool)
         try:
-            yield pool
+            yield lender
         finally:
             self._loops.pop(loop, None)
             try:
-                await asyncio.wait_for(pool.close(), _CLOSE_SECONDS)
+                async with asyncio.timeout(_CLOSE_SECONDS):
+                    await lender.settle()
+                    await pool.close()
             except DRIVER_FAULTS:
                 pool.terminate()
             finally:
