@@ -24,6 +24,8 @@ _NAME_HINTS = (
     *(hint for hint in HINTS if hint != "pass"),
 )
 
+_COMMONEST_FIRST = "etaoinsrh/=ldcumfpgwybvkxjqz"
+
 _START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]))"
 # Each pattern runs only on a text that holds its literal. Its group, if it has one, is the secret.
 _SHAPES = {
@@ -80,18 +82,18 @@ _compiled = cache(re.compile)
 
 
 def may_hold_secret(text: str) -> bool:
-    """Rule out most texts without a regular expression."""
-    if len(text) < 6:
-        return False
-    # In a short text one pass beats a search for each literal.
-    if len(text) < 100:
-        return _any_hint().search(text.lower()) is not None
-    return any(map(text.__contains__, _SHAPES)) or any(map(text.lower().__contains__, _NAME_HINTS))
+    """Rule out most texts in one quick pass."""
+    return len(text) >= 6 and _any_hint().search(text.lower()) is not None
 
 
 @cache
 def _any_hint() -> re.Pattern[str]:
-    return re.compile("|".join(re.escape(hint.lower()) for hint in (*_NAME_HINTS, *_SHAPES)))
+    """Match each hint from its rarest character, so that the search skips most of a text."""
+    endings: dict[str, list[str]] = {}
+    for hint in dict.fromkeys(map(str.lower, (*_NAME_HINTS, *_SHAPES))):
+        _, rarest, rest = hint.partition(max(hint, key=_COMMONEST_FIRST.find))
+        endings.setdefault(rarest, []).append(f"{re.escape(rest)}(?<={re.escape(hint)})")
+    return re.compile("|".join(f"{re.escape(first)}(?:{'|'.join(each)})" for first, each in endings.items()))
 
 
 def secret_spans(text: str) -> Iterator[Span]:
