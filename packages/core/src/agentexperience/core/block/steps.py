@@ -67,12 +67,22 @@ def _differences(before: dict[Path, Field], after: dict[Path, Field]) -> Iterato
             yield path
 
 
+class _Fields(dict[int, dict[Path, Field]]):
+    """Each call's fields by its position, flattened when they are first needed."""
+
+    def __init__(self, calls: Sequence[Call]) -> None:
+        self._calls = calls
+
+    def __missing__(self, position: int) -> dict[Path, Field]:
+        return self.setdefault(position, fields(self._calls[position].arguments))
+
+
 class _Tracer:
     def __init__(self, calls: Sequence[Call], words: Words, request: str) -> None:
         self._calls = calls
         self._words = words
         self._request = request
-        self._fields = [fields(call.arguments) for call in calls]
+        self._fields = _Fields(calls)
         self._successes: dict[str, list[int]] = {}
         for position, call in enumerate(calls):
             if call.error is None:
@@ -80,8 +90,9 @@ class _Tracer:
 
     def step(self, position: int) -> Step:
         call = self._calls[position]
-        arguments = self._values(position, list(self._fields[position]), in_fix=False)
-        return Step(self._words.tool(call.tool), arguments, call.error is not None, call.safe_class)
+        return Step(
+            self._words.tool(call.tool), self._all_values(position), call.error is not None, call.safe_class
+        )
 
     def fix(self, failures: list[int], success: int | None) -> Fix:
         if success is None:
@@ -123,7 +134,12 @@ class _Tracer:
 
     def _unfixed(self, failure: int) -> Mention:
         """With no success to compare with, any argument may have been the cause."""
-        return Mention(failure, self._values(failure, list(self._fields[failure]), in_fix=False))
+        return Mention(failure, self._all_values(failure))
+
+    def _all_values(self, position: int) -> tuple[Argument, ...]:
+        if not self._words.knows(self._calls[position].tool):
+            return ()
+        return self._values(position, list(self._fields[position]), in_fix=False)
 
     def _changed(self, olds: list[int], news: list[int]) -> list[Path]:
         """Return the paths at which a new call differs from an old one; with no old call, all of them."""

@@ -49,7 +49,8 @@ def fields(arguments: Mapping[str, Any]) -> dict[Path, Field]:
     pending: list[tuple[Path, Any, bool]] = [((key,), value, False) for key, value in arguments.items()]
     for path, value, in_list in pending:
         kind = _kind(value)
-        field = found.setdefault(path, Field(kind, [], in_list or kind == "a list"))
+        if (field := found.get(path)) is None:
+            field = found[path] = Field(kind, [], in_list or kind == "a list")
         if kind == "an object":
             pending.extend(((*path, key), member, in_list) for key, member in value.items())
         elif kind == "a list":
@@ -62,6 +63,9 @@ def fields(arguments: Mapping[str, Any]) -> dict[Path, Field]:
 class Words(Protocol):
     def tool(self, tool: str) -> str | None:
         """Return the tool's name, if it may be shown."""
+
+    def knows(self, tool: str) -> bool:
+        """Tell whether any of the tool's arguments may be named outside a fix."""
 
     def name(self, tool: str, path: Path, *, in_fix: bool) -> Path:
         """Return the longest start of `path` that may be shown, which can be empty."""
@@ -78,6 +82,9 @@ class Declared:
 
     def tool(self, tool: str) -> str | None:
         return tool if tool in self._tools else None
+
+    def knows(self, tool: str) -> bool:
+        return tool in self._tools
 
     def name(self, tool: str, path: Path, *, in_fix: bool) -> Path:
         if (spec := self._tools.get(tool)) is None:
@@ -104,6 +111,9 @@ class Undeclared:
     def tool(self, tool: str) -> str | None:
         return tool if len(tool) <= _LONGEST_TOOL and _PLAIN_TOOL.fullmatch(split(tool)[0]) else None
 
+    def knows(self, tool: str) -> bool:
+        return False
+
     def name(self, tool: str, path: Path, *, in_fix: bool) -> Path:
         # Members of an object are often data, such as a map keyed by customer, so they are never named.
         key = path[0]
@@ -125,6 +135,9 @@ class Everything:
 
     def tool(self, tool: str) -> str | None:
         return tool
+
+    def knows(self, tool: str) -> bool:
+        return True
 
     def name(self, tool: str, path: Path, *, in_fix: bool) -> Path:
         return path
