@@ -23,10 +23,9 @@ UPDATE wordings
    AND (SELECT reuse_confidence, updated_at FROM records WHERE record = :record)
     >= (SELECT reuse_confidence, updated_at FROM records WHERE record = head);
 
--- name: flip_postings(scope, terms, block, bit)!
-INSERT INTO postings (scope, term, block, bits)
-SELECT :scope, value, :block, flipped(x'', :bit) FROM json_each(:terms) WHERE true
-ON CONFLICT (scope, term, block) DO UPDATE SET bits = flipped(bits, :bit);
+-- name: flip_postings(scope, term, block, bits)*!
+INSERT INTO postings (scope, term, block, bits) VALUES (:scope, :term, :block, :bits)
+ON CONFLICT (scope, term, block) DO UPDATE SET bits = flipped(bits, excluded.bits);
 
 -- name: postings(scope, terms)
 SELECT term, block, bits

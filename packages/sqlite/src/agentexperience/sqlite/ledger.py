@@ -139,7 +139,8 @@ def _write(connection: Connection, access: Access, event: Transition, rules: Rul
             postings.reconsider(connection, scope, record)
     elif status in ELIGIBLE:
         [row] = records.get(connection, access.scope, [event.experience_id])
-        postings.post(connection, scope, record, rules.entry(Noted(row.record, row.note)))
+        postings.post(connection, scope, {record: rules.entry(Noted(row.record, row.note))})
+        postings.lend(connection, record)
 
 
 def _facts(connection: Connection, scope: Scope, id: UUID, replacement: UUID | None) -> Facts:

@@ -1,6 +1,6 @@
 """The text index: keeping it, and reading it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from sqlite3 import Connection
 
 import msgspec
@@ -22,25 +22,31 @@ from agentexperience.sqlite.rows import fields, json
 from agentexperience.sqlite.statements import sql
 
 
-def flipped(bits: bytes, bit: int) -> bytes:
-    """Flip one bit of a block. SQL calls this."""
-    number = int.from_bytes(bits, "little") ^ 1 << bit
-    return number.to_bytes((number.bit_length() + 7) // 8, "little")
+def flipped(bits: bytes, mask: bytes) -> bytes:
+    """Flip some bits of a block. SQL calls this."""
+    return _block(int.from_bytes(bits, "little") ^ int.from_bytes(mask, "little"))
 
 
-def post(connection: Connection, scope: int, record: int, entry: Entry) -> None:
-    """Make an eligible record findable."""
-    for each in entry.wordings:
-        slot = sql.find_wording(connection, scope=scope, key=each.key)
-        if slot is None:
-            slot = sql.take_slot(connection, scope=scope)
-            terms = " ".join(each.terms)
-            sql.add_wording(connection, scope=scope, slot=slot, key=each.key, terms=terms, record=record)
-            _flip(connection, scope, slot, each.terms)
-        else:
-            sql.challenge_head(connection, scope=scope, slot=slot, record=record)
-        sql.add_copy(connection, scope=scope, slot=slot, record=record)
-    lend(connection, record)
+def _block(bits: int) -> bytes:
+    return bits.to_bytes((bits.bit_length() + 7) // 8, "little")
+
+
+def post(connection: Connection, scope: int, entries: Mapping[int, Entry]) -> None:
+    """Make eligible records findable. They are given by their numbers."""
+    added: dict[int, Sequence[str]] = {}
+    for record, entry in entries.items():
+        for each in entry.wordings:
+            slot = sql.find_wording(connection, scope=scope, key=each.key)
+            if slot is None:
+                slot = sql.take_slot(connection, scope=scope)
+                terms = " ".join(each.terms)
+                sql.add_wording(connection, scope=scope, slot=slot, key=each.key, terms=terms, record=record)
+                added[slot] = each.terms
+            else:
+                sql.challenge_head(connection, scope=scope, slot=slot, record=record)
+            sql.add_copy(connection, scope=scope, slot=slot, record=record)
+    if added:
+        _flip(connection, scope, added)
 
 
 def withdraw(connection: Connection, scope: int, record: int) -> None:
@@ -66,7 +72,7 @@ def lend(connection: Connection, record: int) -> None:
         if (scope, until, terms) not in kept:
             slot = sql.take_slot(connection, scope=scope)
             sql.add_loan(connection, scope=scope, slot=slot, key=key, terms=terms, record=record, until=until)
-            _flip(connection, scope, slot, terms.split(" "))
+            _flip(connection, scope, {slot: terms.split(" ")})
 
 
 def reconsider(connection: Connection, scope: int, record: int) -> None:
@@ -117,11 +123,20 @@ def _elect(connection: Connection, scope: int, slot: int) -> bool:
 
 def _drop(connection: Connection, scope: int, slot: int, terms: str) -> None:
     sql.drop_wording(connection, scope=scope, slot=slot)
-    _flip(connection, scope, slot, terms.split(" "))
+    _flip(connection, scope, {slot: terms.split(" ")})
     sql.drop_empty_postings(connection, scope=scope, terms=json(posted(terms.split(" "))))
     sql.retire_slot(connection, scope=scope)
 
 
-def _flip(connection: Connection, scope: int, slot: int, terms: Sequence[str]) -> None:
-    block, bit = divmod(slot, BLOCK_SLOTS)
-    sql.flip_postings(connection, scope=scope, terms=json(posted(terms)), block=block, bit=bit)
+def _flip(connection: Connection, scope: int, wordings: Mapping[int, Sequence[str]]) -> None:
+    """Flip each slot's bit under its terms, writing once a block that several of them share."""
+    masks: dict[tuple[str, int], int] = {}
+    for slot, terms in wordings.items():
+        block, bit = divmod(slot, BLOCK_SLOTS)
+        for term in posted(terms):
+            masks[term, block] = masks.get((term, block), 0) ^ 1 << bit
+    rows = (
+        {"scope": scope, "term": term, "block": block, "bits": _block(mask)}
+        for (term, block), mask in masks.items()
+    )
+    sql.flip_postings(connection, rows)

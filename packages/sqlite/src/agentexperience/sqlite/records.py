@@ -1,6 +1,6 @@
 """Writing and reading records."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from sqlite3 import Connection
 from uuid import UUID
 
@@ -25,7 +25,10 @@ _SAMPLE = 500
 
 def insert(connection: Connection, access: Access, entries: Sequence[Entry]) -> list[bool]:
     scope = scope_number(connection, access.scope)
-    return [_insert(connection, access, scope, entry) for entry in entries]
+    numbers = [_insert(connection, access, scope, entry) for entry in entries]
+    # A new record has no grant yet, so there is nothing to lend.
+    _post(connection, scope, zip(numbers, entries, strict=True))
+    return [number is not None for number in numbers]
 
 
 def promote(connection: Connection, access: Access, entry: Entry) -> bool:
@@ -36,7 +39,8 @@ def promote(connection: Connection, access: Access, entry: Entry) -> bool:
     _log(connection, access, number, entry)  # A trigger refuses a change of status that has no event yet.
     now = Instant.now().truncated()
     sql.promote(connection, record=number, status=record.status, revision=record.revision, now=now)
-    _post(connection, scope, number, entry)
+    _post(connection, scope, [(number, entry)])
+    postings.lend(connection, number)
     return True
 
 
@@ -125,11 +129,11 @@ def count_injection(connection: Connection, scope: Scope, injection: Injection) 
     sql.count_injection(connection, ids=json(set(injection.ids)), fields=fields(scope), at=at)
 
 
-def _insert(connection: Connection, access: Access, scope: int, entry: Entry) -> bool:
+def _insert(connection: Connection, access: Access, scope: int, entry: Entry) -> int | None:
     record = entry.record
     if subject_erased(connection, access.scope, entry.subject, entry.began):
-        return False
-    number = sql.add_record(
+        return None
+    number: int | None = sql.add_record(
         connection,
         experience_id=str(record.id),
         scope=scope,
@@ -149,7 +153,7 @@ def _insert(connection: Connection, access: Access, scope: int, entry: Entry) ->
         metadata=json(record.payload.environment.metadata),
     )
     if number is None:
-        return False
+        return None
     note = entry.note and to_json(entry.note)
     words = json(words_of(record))
     sql.add_payload(connection, record=number, words=words, note=note, payload=encode_payload(record.payload))
@@ -164,8 +168,7 @@ def _insert(connection: Connection, access: Access, scope: int, entry: Entry) ->
         failed=verdict is Verification.FAILED,
     )
     _log(connection, access, number, entry)
-    _post(connection, scope, number, entry)
-    return True
+    return number
 
 
 def _log(connection: Connection, access: Access, number: int, entry: Entry) -> None:
@@ -185,6 +188,8 @@ def _log(connection: Connection, access: Access, number: int, entry: Entry) -> N
         )
 
 
-def _post(connection: Connection, scope: int, number: int, entry: Entry) -> None:
-    if entry.record.status in ELIGIBLE:
-        postings.post(connection, scope, number, entry)
+def _post(connection: Connection, scope: int, written: Iterable[tuple[int | None, Entry]]) -> None:
+    eligible = {
+        number: entry for number, entry in written if number is not None and entry.record.status in ELIGIBLE
+    }
+    postings.post(connection, scope, eligible)
