@@ -1,9 +1,10 @@
 """`agentexperience import`."""
 
+import gc
 import sys
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import groupby
 from pathlib import Path
 from typing import IO
@@ -78,6 +79,18 @@ def _summary(report: ImportReport) -> str:
     return f"Read {counted(report.read, 'entry', 'entries')}: {', '.join(parts)}."
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Leave garbage until a batch ends. Python would search a batch many times while all of it is in use."""
+    gc.disable()
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
+        gc.enable()
+
+
 @click.command("import")
 @click.argument("file", required=False)
 @click.option(
@@ -138,9 +151,10 @@ def command(
 
     declared = _tools(tools)
     size = Path(file).stat().st_size if file and file != "-" and Path(file).is_file() else None
-    with _open(file) as stream, progress_bar(size) as advance:
+    with _open(file) as stream, progress_bar(size) as advance, _collector_paused():
 
         def progress(so_far: ImportReport, bad: list[BadEntry]) -> None:
+            gc.collect()
             for line in _bad_lines(bad):
                 notice(line)
             advance(stream.tell() if size else 0, counted(so_far.read, "entry", "entries"))
