@@ -16,6 +16,7 @@ from msgspec.structs import replace
 
 from agentexperience.core import Memory, ScopedMemory
 from agentexperience.core.benefit.policy import BenefitPolicy
+from agentexperience.core.record.time import Instant
 from tools.bench import corpus
 from tools.bench.harness import IDENTITY, PATIENT, STORE_NAMES, Bench, Filled, header, row
 
@@ -31,9 +32,9 @@ WITH RECURSIVE series (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM series WHERE 
 SELECT n, printf('%08x-0000-4000-8000-%012x', n * 2654435761 % 4294967296, n) AS run_id,
        iif(n % 10, 'Treatment', 'Holdout') AS arm FROM series ORDER BY 2;
 INSERT INTO trial_runs
-SELECT 1, run_id, NULL, n, 'model', arm, n, n % 7 < 4, n % 3, n % 9, n % 5000 FROM runs;
+SELECT 1, run_id, NULL, {now}, 'model', arm, {now}, n % 7 < 4, n % 3, n % 9, n % 5000 FROM runs;
 INSERT INTO trial_lessons
-SELECT scope, run_id, place, experience_id, n
+SELECT scope, run_id, place, experience_id, {now}
   FROM runs CROSS JOIN shown ON place BETWEEN n / 10 % {starts} AND n / 10 % {starts} + {block} - 1;
 INSERT INTO holdout_assignments
 SELECT scope, run_id, experience_id, 1, arm, trial_runs.assigned_at
@@ -99,7 +100,7 @@ async def _filled(bench: Bench, store: str, runs: int) -> Filled:
 
 async def assign(where: Filled, *, runs: int, records: int) -> None:
     """Fill the holdout of a store that has one scope."""
-    sizes = {"runs": runs, "block": _BLOCK, "starts": records - _BLOCK + 1}
+    sizes = {"runs": runs, "block": _BLOCK, "starts": records - _BLOCK + 1, "now": int(Instant.now())}
     if where.postgres:
         owner = await asyncpg.connect(where.postgres.superuser_url)
         await owner.execute(_POSTGRES.format(**sizes))
