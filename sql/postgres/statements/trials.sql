@@ -137,15 +137,18 @@ LEFT JOIN LATERAL (
 -- name: assigned_ticks!
 (extract(epoch FROM least(greatest(assigned_at, '0001-01-01Z'), '9999-12-31Z')) * 10000000)::bigint
 
+-- name: walked_scope!
+-- No index serves this, and the planner takes it to keep half the rows, so a page walks the key and sorts nothing.
+coalesce(@same_scope@, false)
+
 -- name: assignment_rows
--- The scope is matched in a form that no index serves, so that a page walks the key and sorts nothing.
 SELECT run_id, arm, page.experience_id, @assigned_ticks@, own.outcome, own.model,
        (SELECT payload #>> ARRAY['environment', 'metadata', $5::text] FROM agent_experience.experience_records r
          WHERE r.experience_id = page.experience_id),
        own.sealed, (SELECT experience_id FROM agent_experience.experience_records r
                      WHERE r.experience_id = page.experience_id AND @sealed@)
   FROM (SELECT run_id, experience_id, arm, assigned_at FROM agent_experience.experience_holdout_assignments r
-         WHERE @declared@ AND (run_id, experience_id) > ($6::uuid, $7::uuid) AND @same_scope@ AND @since@
+         WHERE @declared@ AND (run_id, experience_id) > ($6::uuid, $7::uuid) AND @walked_scope@ AND @since@
          ORDER BY run_id, experience_id LIMIT $3) page
   @run_facts@
  ORDER BY run_id, page.experience_id
@@ -155,7 +158,7 @@ SELECT run_id, arm, '00000000-0000-0000-0000-000000000000'::uuid, @assigned_tick
        own.sealed, NULL
   FROM (SELECT run_id, arm, assigned_at FROM agent_experience.experience_provider_holdout_assignments r
          WHERE @declared@ AND tenant_id = ($1::text[])[1] AND run_id > $6 AND provider_key = $7
-           AND @same_scope@ AND @since@
+           AND @walked_scope@ AND @since@
          ORDER BY run_id LIMIT $3) page
   @run_facts@
  ORDER BY run_id
