@@ -12,12 +12,13 @@ SELECT scope, experience_id FROM agent_experience_python.notes
 SELECT NULL::text[], NULL::uuid WHERE $4::text IS NOT NULL AND false
 
 -- name: records_older
+-- Plain equalities, so that a narrow scope is found by an index and not among its project's records.
 SELECT ARRAY[@scope_columns@] AS scope, experience_id FROM agent_experience.experience_records
  WHERE @declared@ AND deleted_at IS NULL AND created_at < $5::timestamptz
    AND tenant_id = ($1::text[])[1] AND application_id = $1[2] AND project_id = $1[3]
-   AND (team_id IS NOT DISTINCT FROM $1[4] OR $3::boolean AND $1[4] IS NULL)
-   AND (agent_id IS NOT DISTINCT FROM $1[5] OR $3 AND $1[5] IS NULL)
-   AND (user_id IS NOT DISTINCT FROM $1[6] OR $3 AND $1[6] IS NULL)
+   AND (team_id = $1[4] OR $1[4] IS NULL AND ($3::boolean OR team_id IS NULL))
+   AND (agent_id = $1[5] OR $1[5] IS NULL AND ($3 OR agent_id IS NULL))
+   AND (user_id = $1[6] OR $1[6] IS NULL AND ($3 OR user_id IS NULL))
 
 -- name: records_due!
 (@records_older@ ORDER BY created_at, experience_id LIMIT $6) UNION ALL (@own_records_of_subject@ LIMIT $6)

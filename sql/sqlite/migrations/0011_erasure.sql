@@ -1,6 +1,9 @@
 ALTER TABLE records ADD COLUMN subject TEXT;  -- A digest.
 CREATE INDEX records_by_subject ON records (subject) WHERE subject IS NOT NULL;
 CREATE INDEX keyed_runs_by_run ON keyed_runs (run_id);
+CREATE INDEX keyed_runs_by_subject ON keyed_runs (scope, subject) WHERE subject IS NOT NULL;
+CREATE INDEX keyed_runs_by_age ON keyed_runs (scope, deadline_at) WHERE state IS NULL;
+CREATE INDEX trial_runs_by_age ON trial_runs (scope, deadline_at);
 
 -- A run of one of these subjects that began no later than its erasure may write nothing.
 CREATE TABLE erased_subjects (

@@ -108,13 +108,16 @@ SELECT fields, experience_id
 
 -- name: runs_due(scopes, subject, before)
 -- A subject's runs, or those whose deadline lies before an instant. No age takes a run that is still open.
-SELECT scope, run_id FROM keyed_runs
- WHERE scope IN (SELECT value FROM json_each(:scopes)) AND (subject = :subject OR state IS NULL AND deadline_at < :before)
+WITH chosen AS (SELECT value FROM json_each(:scopes))
+SELECT scope, run_id FROM keyed_runs WHERE scope IN chosen AND subject = :subject
+ UNION
+SELECT scope, run_id FROM keyed_runs WHERE scope IN chosen AND state IS NULL AND deadline_at < :before
+ UNION
+SELECT scope, run_id FROM trial_runs WHERE scope IN chosen AND subject = :subject
  UNION
 SELECT scope, run_id FROM trial_runs AS trial
- WHERE scope IN (SELECT value FROM json_each(:scopes))
-   AND (subject = :subject OR deadline_at < :before AND NOT EXISTS (
-        SELECT 1 FROM keyed_runs WHERE run_id = trial.run_id AND +scope = trial.scope AND state IS NOT NULL));
+ WHERE scope IN chosen AND deadline_at < :before AND NOT EXISTS (
+       SELECT 1 FROM keyed_runs WHERE run_id = trial.run_id AND +scope = trial.scope AND state IS NOT NULL);
 
 -- name: mark_subject(digest, scope, subtree, at)!
 INSERT INTO erased_subjects VALUES (:digest, :scope, :subtree, :at) ON CONFLICT DO NOTHING;

@@ -14,7 +14,7 @@ CREATE TABLE agent_experience_python.trial_runs (
     tokens bigint,
     PRIMARY KEY (scope_key, run_id)
 ) WITH (fillfactor = 90);
-CREATE INDEX trial_runs_by_subject ON agent_experience_python.trial_runs (scope_key, subject) WHERE subject IS NOT NULL;
+CREATE INDEX trial_runs_by_subject ON agent_experience_python.trial_runs (subject) WHERE subject IS NOT NULL;
 
 -- The lessons that a run was due when it first took part.
 CREATE TABLE agent_experience_python.trial_lessons (

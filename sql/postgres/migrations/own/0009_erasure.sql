@@ -4,6 +4,9 @@
 ALTER TABLE agent_experience_python.notes ADD COLUMN subject text;
 CREATE INDEX notes_by_subject ON agent_experience_python.notes (subject) WHERE subject IS NOT NULL;
 CREATE INDEX keyed_runs_by_run ON agent_experience_python.keyed_runs (run_id);
+CREATE INDEX keyed_runs_by_subject ON agent_experience_python.keyed_runs (subject) WHERE subject IS NOT NULL;
+CREATE INDEX keyed_runs_by_age ON agent_experience_python.keyed_runs (deadline_at) WHERE state IS NULL;
+CREATE INDEX trial_runs_by_age ON agent_experience_python.trial_runs (deadline_at);
 
 -- A run of one of these subjects that began no later than its erasure may write nothing.
 CREATE TABLE agent_experience_python.erased_subjects (
@@ -60,12 +63,13 @@ CREATE TRIGGER py_clear_erased AFTER UPDATE OF deleted_at ON agent_experience.ex
 
 -- A subject's runs, or those whose deadline lies before an instant. No age takes a run that is still open.
 CREATE FUNCTION agent_experience_python.runs_due(p_root text[], p_subtree boolean, p_subject text, p_before timestamptz)
-RETURNS TABLE (scope text[], run_id uuid) LANGUAGE sql STABLE AS $$
-    SELECT scope, run_id FROM agent_experience_python.keyed_runs
+RETURNS TABLE (run_id uuid, scope text[])  -- The ID first, since scopes are slow to compare.
+LANGUAGE sql STABLE AS $$
+    SELECT run_id, scope FROM agent_experience_python.keyed_runs
      WHERE (subject = p_subject OR state IS NULL AND deadline_at < p_before)
        AND agent_experience_python.under(scope, p_root, p_subtree)
      UNION
-    SELECT scope, run_id FROM agent_experience_python.trial_runs t
+    SELECT run_id, scope FROM agent_experience_python.trial_runs t
      WHERE (subject = p_subject OR deadline_at < p_before AND NOT EXISTS (
                 SELECT FROM agent_experience_python.keyed_runs k
                  WHERE k.run_id = t.run_id AND k.scope = t.scope AND k.state IS NOT NULL))
@@ -92,7 +96,7 @@ BEGIN
         INSERT INTO erased_subjects (subject, scope, subtree, erased_at) VALUES (p_digest, p_root, p_subtree, p_at)
         ON CONFLICT DO NOTHING;
     END IF;
-    FOR scope, run_id IN SELECT * FROM runs_due(p_root, p_subtree, p_subject, p_before) ORDER BY 1, 2 LOOP
+    FOR run_id, scope IN SELECT * FROM runs_due(p_root, p_subtree, p_subject, p_before) ORDER BY 1, 2 LOOP
         PERFORM drop_run(scope, run_id);
         FOREACH v_table IN ARRAY '{experience_holdout_assignments,experience_provider_holdout_assignments}'::text[] LOOP
             CONTINUE WHEN to_regclass('agent_experience.' || v_table) IS NULL;
