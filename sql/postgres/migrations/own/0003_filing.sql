@@ -8,15 +8,29 @@ RETURN rtrim(
 -- Sets or clears a wording's bit under each of its terms, and under '#n' for each set bit n of their number.
 CREATE FUNCTION agent_experience_python.post(p_number bigint, p_slot integer, p_terms text[], p_value integer)
 RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    v_alone bytea := with_bit('', p_slot % 8192, p_value);
+    v_terms text[] := '{}';
+    v_term text;
+    v_count integer;
 BEGIN
-    p_terms := ARRAY(SELECT term FROM unnest(p_terms) term WHERE term NOT LIKE '~%');
-    p_terms := p_terms || ARRAY(
-        SELECT '#' || place FROM generate_series(0, 9) place WHERE least(cardinality(p_terms), 1023) >> place & 1 = 1);
+    -- Loops, because each query would cost more to start than they take.
+    FOREACH v_term IN ARRAY p_terms LOOP
+        IF v_term NOT LIKE '~%' THEN
+            v_terms := v_terms || v_term;
+        END IF;
+    END LOOP;
+    v_count := least(cardinality(v_terms), 1023);
+    FOR place IN 0..9 LOOP
+        IF v_count >> place & 1 = 1 THEN
+            v_terms := v_terms || ('#' || place::text);
+        END IF;
+    END LOOP;
     INSERT INTO postings AS p
-    SELECT p_number, term, p_slot / 8192, with_bit('', p_slot % 8192, p_value) FROM unnest(p_terms) term
+    SELECT p_number, unnest(v_terms), p_slot / 8192, v_alone
     ON CONFLICT (number, term, block) DO UPDATE SET bits = with_bit(p.bits, p_slot % 8192, p_value);
     IF p_value = 0 THEN
-        DELETE FROM postings WHERE number = p_number AND term = ANY (p_terms) AND block = p_slot / 8192 AND bits = '';
+        DELETE FROM postings WHERE number = p_number AND term = ANY (v_terms) AND block = p_slot / 8192 AND bits = '';
     END IF;
 END $$;
 
@@ -237,12 +251,14 @@ BEGIN
         INSERT INTO scopes (scope) VALUES (p_scope) ON CONFLICT DO NOTHING;
         SELECT number INTO STRICT v_number FROM scopes WHERE scope = p_scope FOR NO KEY UPDATE;
     END IF;
-    FOR waiting IN
-        WITH taken AS (DELETE FROM backlog WHERE scope = p_scope RETURNING experience_id, is_new)
-        SELECT * FROM taken ORDER BY is_new DESC  -- A record is counted before it is changed.
-    LOOP
-        PERFORM file(v_number, waiting.experience_id, waiting.is_new);
-    END LOOP;
+    IF EXISTS (SELECT FROM backlog WHERE scope = p_scope) THEN
+        FOR waiting IN
+            WITH taken AS (DELETE FROM backlog WHERE scope = p_scope RETURNING experience_id, is_new)
+            SELECT * FROM taken ORDER BY is_new DESC  -- A record is counted before it is changed.
+        LOOP
+            PERFORM file(v_number, waiting.experience_id, waiting.is_new);
+        END LOOP;
+    END IF;
     PERFORM file(v_number, p_id, p_is_new);
 END $$;
 
