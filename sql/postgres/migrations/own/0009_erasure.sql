@@ -48,7 +48,9 @@ BEGIN
 END $$;
 
 CREATE FUNCTION agent_experience_python.on_erasure() RETURNS trigger
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = agent_experience_python, pg_temp AS $$
+LANGUAGE plpgsql SECURITY DEFINER
+SET search_path = agent_experience_python, pg_temp SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
+AS $$
 BEGIN
     PERFORM drop_run(
         ARRAY[OLD.tenant_id, OLD.application_id, OLD.project_id, OLD.team_id, OLD.agent_id, OLD.user_id],
