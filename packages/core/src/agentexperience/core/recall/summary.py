@@ -12,7 +12,10 @@ _MAX_UNITS = 8192
 
 def summary(task_id: str, request: str | None, lesson: str | None) -> str:
     joined = " ".join(part for part in (task_id, request, lesson) if part)
-    return prefix(_GAPS.sub(" ", joined).strip(" "), _MAX_UNITS).rstrip(" ")
+    text = " ".join(joined.split())  # Far quicker than the pattern, which only controls still need.
+    if not text.isprintable():
+        text = _GAPS.sub(" ", text).strip(" ")
+    return prefix(text, _MAX_UNITS).rstrip(" ")
 
 
 def content_hash(model_id: str, text: str) -> str:

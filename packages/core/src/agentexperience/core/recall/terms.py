@@ -39,11 +39,11 @@ _UNSPACED = (
     "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003134f"
 )
 _ASCII_WORDS = bytes(code if bytes([code]).isalnum() else ord(" ") for code in range(256)).lower()
-# All that keeps most English from being ASCII.
-_PUNCTUATION = (SEPARATOR, *"\u2013\u2014\u2018\u2019\u201c\u201d")
+# All that keeps most English from being ASCII. In a summary, the separator has lost its line break.
+_PUNCTUATION = (SEPARATOR, SEPARATOR.lstrip(), *"\u2013\u2014\u2018\u2019\u201c\u201d")
 _MARK_RUN = re.compile(r"[\W\uff9e\uff9f]{64}")
 _SHORT_NAME = re.compile(r"[a-z]{1,4}[0-9]{1,2}[a-z]?")  # s3, ec2, utf8, k8s
-_SENTENCE_END = re.compile(r"\n+|(?<=[.?!。？！])\s+")
+_SENTENCE_END = re.compile(r"\s(?:(?<=\n)\n*|(?<=[.?!。？！]\s)\s*)")  # Looks behind only at white space.
 _MACHINE_LINE = re.compile(
     r"\s*(?:[\[{<#|]|\d[\d:/.T-]{4}|File \"|at \S+[.(]|(?:TRACE|DEBUG|INFO|WARN|WARNING|ERROR|FATAL)\b)"
 )
@@ -67,7 +67,8 @@ class Reading(NamedTuple):
 
 def reading(text: str) -> Reading:
     words = dict.fromkeys(_words(text))
-    found = dict.fromkeys(filter(None, map(_term, words)))
+    telling = filterfalse(STOP_WORDS.__contains__, words)
+    found = dict.fromkeys([term for word in telling if len(word) <= _MAX_WORD and (term := _stem(word))])
     # A request made only of IDs or stop words can still be asked again.
     terms = tuple(found or dict.fromkeys(word[:_MAX_WORD] for word in words))
     return Reading(terms, sum(map(_BITS.__getitem__, STOP_WORDS.intersection(words))))
@@ -76,7 +77,9 @@ def reading(text: str) -> Reading:
 def every_term(text: str) -> list[str]:
     """Read a text for a person's search, which may be for a number or an ID."""
     words = filterfalse(STOP_WORDS.__contains__, dict.fromkeys(_words(text)))
-    return list(dict.fromkeys([_term(word) or word[:_MAX_WORD] for word in words]))
+    return list(
+        dict.fromkeys([_stem(word) or word if len(word) <= _MAX_WORD else word[:_MAX_WORD] for word in words])
+    )
 
 
 def stored_readings(request: str) -> list[Reading]:
@@ -150,10 +153,6 @@ def _words(text: str) -> list[str]:
 def _any_word() -> re.Pattern[str]:
     marks = "\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0966-\u0dff"
     return re.compile(f"([{_UNSPACED}]+)|((?:[^\\W_{_UNSPACED}]|[{marks}])+)")
-
-
-def _term(word: str) -> str | None:
-    return _stem(word) if len(word) <= _MAX_WORD else None
 
 
 @functools.lru_cache(maxsize=16384)
