@@ -1,6 +1,7 @@
 """Learning from logs: each entry is replayed through a run, so it is captured as a live one would be."""
 
 import asyncio
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import IO
 
@@ -50,8 +51,8 @@ class ImportReport(msgspec.Struct, frozen=True, kw_only=True):
         return self.validated + self.quarantined
 
 
-def _next_batch(entries: Iterator[Entry]) -> list[Entry]:
-    batch: list[Entry] = []
+def _next_batch(entries: Iterator[Entry]) -> deque[Entry]:
+    batch: deque[Entry] = deque()
     size = 0
     for entry in entries:
         batch.append(entry)
@@ -82,28 +83,29 @@ def _replay(mine: ScopedMemory, logged: LoggedRun, tools: tuple[ToolSpec, ...], 
 
 
 async def _import_batch(
-    mine: ScopedMemory, batch: list[Entry], fields: Fields, tools: tuple[ToolSpec, ...]
+    mine: ScopedMemory, batch: deque[Entry], fields: Fields, tools: tuple[ToolSpec, ...]
 ) -> tuple[list[FinalizeOutcome], list[BadEntry]]:
     outcomes: list[FinalizeOutcome] = []
     bad: list[BadEntry] = []
-    ready: list[tuple[Entry, Run]] = []
-    for entry in batch:
+    ready: list[tuple[int, int, Run]] = []
+    while batch:
+        entry = batch.popleft()  # Its JSON is freed as soon as it has been replayed.
         try:
             if entry.fault is not None:
                 raise FormatError(entry.fault)
             if (logged := read_run(entry.value, fields, mine.settings)) is None:
                 outcomes.append(FinalizeOutcome.NO_VERDICT)
             else:
-                ready.append((entry, _replay(mine, logged, tools, fields.verified)))
+                ready.append((entry.number, entry.line, _replay(mine, logged, tools, fields.verified)))
         except (FormatError, UsageError) as error:
             bad.append(BadEntry(entry.number, entry.line, str(error)))
         await asyncio.sleep(0)  # A host's other tasks go on during an import.
-    results = await mine.finalize_all([run for _, run in ready]) if ready else []
-    for (entry, _), result in zip(ready, results, strict=True):
+    results = await mine.finalize_all([run for _, _, run in ready]) if ready else []
+    for (number, line, _), result in zip(ready, results, strict=True):
         if (refusal := _refusal(result)) is None:
             outcomes.append(result.outcome)
         else:
-            bad.append(BadEntry(entry.number, entry.line, refusal))
+            bad.append(BadEntry(number, line, refusal))
     return outcomes, sorted(bad, key=lambda entry: entry.number)
 
 
