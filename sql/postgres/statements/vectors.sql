@@ -1,4 +1,4 @@
--- A vector travels as real[], which pgvector casts exactly, so no connection needs a codec.
+-- A vector travels as real[] or as text, which pgvector casts exactly, so no connection needs a codec.
 
 -- name: write_embeddings
 -- Returns each live record's revision, whether it was written, and whether it is sealed and no keyed hash came.

@@ -145,7 +145,7 @@ END $$;
 
 -- `p_epoch`, `p_size` and `p_newest` are those of the caller's last sample. `sampled` is null while that one serves.
 CREATE FUNCTION agent_experience_python.read_nearest(
-    p_scope text[], p_model text, p_vector real[], p_limit integer, p_also uuid[], p_skip bigint[],
+    p_scope text[], p_model text, p_vector text, p_limit integer, p_also uuid[], p_skip bigint[],
     p_sample integer, p_epoch bigint, p_size integer, p_newest text,
     OUT slots integer[], OUT cosines float8[], OUT candidates text, OUT also_cosines float8[], OUT mismatch text,
     OUT sampled integer, OUT centre real[], OUT epoch bigint, OUT size integer, OUT newest text
@@ -156,7 +156,7 @@ SET enable_bitmapscan = off SET jit = off SET datestyle = iso
 AS $$
 DECLARE
     v_vector @vector_schema@.vector := p_vector::@vector_schema@.vector;
-    v_width integer := cardinality(p_vector);
+    v_width integer := @vector_schema@.vector_dims(v_vector);
     v_number bigint;
     v_now timestamptz := clock_timestamp();
     v_borrows boolean;

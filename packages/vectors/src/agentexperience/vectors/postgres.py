@@ -7,6 +7,7 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 from uuid import UUID
 
+import msgspec
 import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
@@ -24,6 +25,7 @@ from agentexperience.core.record.vectors import (
     Indexable,
     Neighbours,
     Similar,
+    Vector,
     VectorQuery,
     Write,
 )
@@ -126,7 +128,7 @@ class PostgresVectors:
         heads = {each.slot: each for each in found.candidates}
         hits = [hit for hit in zip(row["cosines"] or (), row["slots"] or (), strict=True) if hit[1] in heads]
         also = zip(query.also, row["also_cosines"], strict=True)
-        vector = np.array(query.vector, np.float64)
+        vector = np.frombuffer(query.vector, np.float32).astype(np.float64)
         return Neighbours(
             nearest=sorted(((cosine, heads[slot]) for cosine, slot in hits), key=lambda hit: -hit[0]),
             cosines={id: cosine for id, cosine in also if cosine is not None},
@@ -171,9 +173,14 @@ async def _fetch(session: Session, name: str, *arguments: object) -> list[Any]:
 async def _nearest(session: Session, query: VectorQuery, mark: Sequence[object]) -> Any:
     if session.catalog.embeddings and not session.catalog.nearest_function:
         return None
-    asked = query.model_id, query.vector, query.limit, query.also, query.skip_lessons
+    asked = query.model_id, _literal(query.vector), query.limit, query.also, query.skip_lessons
     [row] = await _fetch(session, "read_nearest", *asked, BACKGROUND_SAMPLE, *mark)
     return row
+
+
+def _literal(vector: Vector) -> str:
+    """Write a vector as pgvector reads it, which is exact. The driver would inspect each item of an array."""
+    return msgspec.json.encode(vector.tolist()).decode()
 
 
 async def _search(
