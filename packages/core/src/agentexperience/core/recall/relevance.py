@@ -70,7 +70,7 @@ def overlaps(asked: Asked, candidates: Iterable[Candidate]) -> list[tuple[float,
     return scored
 
 
-def combined(readings: Sequence[Sequence[tuple[float, Candidate]]]) -> list[tuple[float, Candidate]]:
+def combined(readings: Sequence[Iterable[tuple[float, Candidate]]]) -> list[tuple[float, Candidate]]:
     """Give each record one relevance over all readings of a request, the first being its whole text."""
     whole, *parts = (_best_of_each(reading) for reading in readings)
     if not parts:

@@ -29,8 +29,9 @@ class TextSearch:
         self._text = text
         self._readings = asked_readings(text)
         self.terms = {*SIZE_TERMS, *(term for reading in self._readings for term in reading.terms)}
-        self._candidates: dict[tuple[int, str], Candidate] = {}
-        self._asked: list[Asked] = []
+        self._asked = [Asked({"": 1.0})]
+        self._overlaps: list[dict[tuple[int, str], Scored]] = [{}]
+        """For each of `_asked`, the candidates that have been read so far, by ID and terms."""
         self.unseen = 0.0
         """About the best relevance that the last limit may have hidden."""
 
@@ -56,24 +57,36 @@ class TextSearch:
                 weights = self._weights(view)
                 break
             view = None
-        self._asked = weights
-        self._candidates.update(((each.id.int, each.terms), each) for each in found.candidates)
-        readings = [relevance.overlaps(asked, self._candidates.values()) for asked in weights]
+        self._ask(weights)
+        self._add(found.candidates)
         self.unseen = 0.0
-        for each, scored in zip(near, readings, strict=True):
+        for each, scored in zip(near, self._overlaps, strict=True):
             if each.unseen:
                 wanted = set(each.slots)
-                weakest = min((match for match, candidate in scored if candidate.slot in wanted), default=1)
+                weakest = min(
+                    (match for match, candidate in scored.values() if candidate.slot in wanted), default=1
+                )
                 self.unseen = max(self.unseen, each.unseen if skip_lessons else weakest)
-        return relevance.combined(readings)
+        return self._combined()
 
     def include(self, candidates: Iterable[Candidate]) -> list[Scored]:
         """Score more candidates, with all that have been read so far."""
-        self._candidates.update(((each.id.int, each.terms), each) for each in candidates)
-        known = self._candidates.values()
-        return relevance.combined(
-            [relevance.overlaps(asked, known) for asked in self._asked or [Asked({"": 1.0})]]
-        )
+        self._add(candidates)
+        return self._combined()
+
+    def _ask(self, weights: list[Asked]) -> None:
+        """Go by these weights from now on, for the candidates that were read earlier too."""
+        known = [candidate for _, candidate in self._overlaps[0].values()]
+        self._asked, self._overlaps = weights, [{} for _ in weights]
+        self._add(known)
+
+    def _add(self, candidates: Iterable[Candidate]) -> None:
+        keyed = {(each.id.int, each.terms): each for each in candidates}
+        for asked, scored in zip(self._asked, self._overlaps, strict=True):
+            scored.update(zip(keyed, relevance.overlaps(asked, keyed.values()), strict=True))
+
+    def _combined(self) -> list[Scored]:
+        return relevance.combined([scored.values() for scored in self._overlaps])
 
     async def _complete(self, view: View | None) -> View | None:
         """Read the bitmaps that `view` lacks."""
@@ -98,7 +111,7 @@ class TextSearch:
         rows = await cast(ContractSearcher, self._runtime.store).search_text(self._access, query)
         candidates = candidates_of([record for record, _ in rows], settings.block, self._access.scope)
         frequencies = Counter(term for each in candidates for term in each.terms.split(" "))
-        self._asked = [relevance.weighed(terms, frequencies, _ASSUMED_SIZE) for terms in self._readings]
+        self._ask([relevance.weighed(terms, frequencies, _ASSUMED_SIZE) for terms in self._readings])
         return self.include(candidates)
 
     def _weights(self, view: View) -> list[Asked]:
