@@ -39,6 +39,8 @@ _NOTICE = (
     "Withdrawn: experience {}, delivered earlier in this conversation, "
     "is withdrawn and is no longer valid reference material.\n"
 )
+_WITHDRAWN_BYTES = utf8_size(_WITHDRAWN.format(""))
+_NOTICE_BYTES = utf8_size(_NOTICE.format(UUID(int=0)))
 _LAYOUTS = {
     "brief": (_SHORT_OPENING, brief.entry),
     "compact": (_SHORT_OPENING, entries.compact),
@@ -81,8 +83,7 @@ def render(
     """
     opening, entry = _LAYOUTS[policy.layout]
     used = frame_size(policy)
-    room = policy.max_bytes - used - utf8_size(_WITHDRAWN.format(""))
-    fitting = room // utf8_size(_NOTICE.format(UUID(int=0)))
+    fitting = (policy.max_bytes - used - _WITHDRAWN_BYTES) // _NOTICE_BYTES
     noticed = tuple(withdrawn[: max(fitting, 0)])
     notices = _WITHDRAWN.format("".join(map(_NOTICE.format, noticed))) if noticed else ""
     used += utf8_size(notices)

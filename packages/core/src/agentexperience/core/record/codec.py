@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, Literal, TypeVar
 from uuid import UUID
 
@@ -64,6 +65,7 @@ def _read_custom(kind: Any, value: object) -> object:
 
 
 _ENCODER = msgspec.json.Encoder(enc_hook=_write_custom)
+_ID_DECODER = msgspec.json.Decoder(UUID)
 _PAYLOAD_DECODER = msgspec.json.Decoder(Payload, dec_hook=_read_custom)
 
 
@@ -220,7 +222,12 @@ def record_from_json(document: object) -> Record:
 
 
 def _id(column: UUID | str) -> UUID:
-    return msgspec.convert(str(column), UUID)  # Several times as quick as the constructor.
+    return _ID_DECODER.decode(f'"{column}"')  # Several times as quick as the constructor.
+
+
+@cache
+def _status(column: str) -> Status:
+    return convert(column, Status)
 
 
 def record_from_row(row: Sequence[Any], scope: Scope) -> Record:
@@ -230,7 +237,7 @@ def record_from_row(row: Sequence[Any], scope: Scope) -> Record:
         source_run_id=_id(row[1]),
         scope=scope,
         task_id=row[2],
-        status=convert(row[3], Status),
+        status=_status(row[3]),
         confidence=row[4],
         supporting=row[5],
         contradictions=row[6],

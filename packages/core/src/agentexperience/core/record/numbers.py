@@ -1,5 +1,6 @@
 """Doubles as the contract writes them inside text."""
 
+from functools import lru_cache
 from math import isfinite
 
 UNAVAILABLE = "(unavailable)"
@@ -20,6 +21,7 @@ def shortest(value: float) -> str:
     return f"{mantissa}E{exponent}"
 
 
+@lru_cache(maxsize=1024)
 def fixed(value: float, places: int) -> str:
     """Write `places` decimals, rounding to 15 significant digits and then half away from zero."""
     if not isfinite(value):
