@@ -142,7 +142,7 @@ CREATE FUNCTION agent_experience_python.read_candidates(
 ) RETURNS text
 LANGUAGE plpgsql STABLE SECURITY DEFINER
 SET search_path = agent_experience_python, pg_temp SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
-SET extra_float_digits = 1
+SET enable_memoize = off SET extra_float_digits = 1
 AS $$
 DECLARE
     v_now timestamptz := clock_timestamp();
