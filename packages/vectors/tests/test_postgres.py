@@ -16,7 +16,7 @@ from agentexperience.core.recall.indexing import entry_for
 from agentexperience.core.record.index import ContractSearch
 from agentexperience.core.record.vectors import Embedding, Fallback, Neighbours, VectorQuery, Write
 from agentexperience.postgres import PostgresStore
-from agentexperience.vectors.postgres import PostgresVectors
+from agentexperience.vectors.postgres import PostgresVectors, _literal
 from tools.testdb import execute
 
 pytestmark = pytest.mark.pgvector
@@ -99,6 +99,16 @@ def store(pool):
 @pytest.fixture
 def index(store):
     return PostgresVectors(store)
+
+
+@pytest.mark.parametrize("vector", [[1 / 3, -2 / 7], [1e18, -1e-7], [1.0, 1e-45], [-0.0, 5]])
+async def test_a_query_reaches_the_server_with_every_component_exact(store, vector):
+    asked = query(vector).vector
+
+    async def read_back(connection):
+        return await connection.fetchval("SELECT $1::text::vector::real[]", _literal(asked))
+
+    assert await store.database.run(read_back) == asked.tolist()
 
 
 async def test_the_nearest_come_first_and_a_zero_vector_counts_as_unrelated(store, index):
