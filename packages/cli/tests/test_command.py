@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import json
 import os
 import re
@@ -423,3 +424,11 @@ def test_search_failures_explanations_and_marks_come_from_the_same_structs():
     assert run("failures").stdout.splitlines()[1].split()[:5] == ["release_lock", "error", "2", "2", "2"]
     assert f"Chosen because {chosen['why']}." in run("recall", REQUEST, "--explain").stdout
     assert "[fixed by 2]" in run("show", lesson["id"], "--detail", "full").stdout
+
+
+@pytest.mark.parametrize("text", [json.dumps(logged()), "not JSON"])
+def test_an_import_leaves_the_garbage_collector_running(text):
+    Path("runs.jsonl").write_text(text)
+    run("import", "runs.jsonl")
+
+    assert (gc.isenabled(), gc.get_freeze_count()) == (True, 0)
