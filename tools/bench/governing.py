@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime, timedelta
 from typing import Any
-from uuid import uuid4
+from uuid import UUID, uuid4
 
 from msgspec.structs import replace
 
@@ -143,11 +143,12 @@ async def _erasure(time: _Rows, memory: Memory) -> None:
 
 
 async def _reindex(time: _Rows, mine: ScopedMemory) -> None:
+    after: UUID | None = None
+
     async def onward(_: int) -> object:
         nonlocal after
         rebuilt = await mine.index.rebuild(after=after, limit=200)
         after = rebuilt.resume_after
         return rebuilt
 
-    after = None
     await time("reindex 200 records", onward, 3, indexed=200)

@@ -63,7 +63,7 @@ async def _measure(memory: Memory, calls: int, session: bool, repeat: int) -> li
     def invoking(agent: Agent) -> Callable[[str], Awaitable[object]]:
         return lambda text: agent.run(text, session=agent.create_session() if session else None)
 
-    steps = [
+    steps: list[Callable[[str], Awaitable[object]]] = [
         invoking(_agent(calls)),
         invoking(_with_empty_hooks(_agent(calls))),
         invoking(use_experience(_agent(calls), memory, identity=identity, verify=corpus.VERIFY)),
