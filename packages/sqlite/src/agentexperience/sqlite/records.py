@@ -21,9 +21,12 @@ from agentexperience.sqlite.rows import fields, json, listed, scope_number
 from agentexperience.sqlite.statements import sql
 
 _SAMPLE = 500
+_BULK_ENTRIES, _BULK_CACHE_KIB = 50, 16_000
 
 
 def insert(connection: Connection, access: Access, entries: Sequence[Entry]) -> list[bool]:
+    if len(entries) >= _BULK_ENTRIES:  # The default cache would spill, and write many pages twice.
+        connection.execute(f"PRAGMA cache_size = -{_BULK_CACHE_KIB}")
     scope = scope_number(connection, access.scope)
     numbers = [_insert(connection, access, scope, entry) for entry in entries]
     # A new record has no grant yet, so there is nothing to lend.
