@@ -1,5 +1,6 @@
 """Settings and fixtures shared by every test directory."""
 
+import gc
 import os
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,6 +22,11 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "store: runs on each store in AGENTEXPERIENCE_TEST_STORES")
     config.addinivalue_line("markers", "postgres: uses the PostgreSQL server directly")
     config.addinivalue_line("markers", "pgvector: needs a server with pgvector")
+
+
+def pytest_collection_finish():
+    """A full collection over every imported module can pause a test for longer than a recall's timeout."""
+    gc.freeze()
 
 
 def pytest_itemcollected(item):

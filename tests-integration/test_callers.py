@@ -17,6 +17,7 @@ from agentexperience.core import (
     Authorization,
     GrantPolicy,
     Identity,
+    Memory,
     Scope,
     Settings,
     UsageError,
@@ -172,9 +173,10 @@ UNCHECKED = {
 
 
 def public_operations():
+    mine = Memory(":memory:").acting_as(Identity(principal="svc", scope=Scope("acme", "support", "refunds")))
     for name, member in inspect.getmembers(ScopedMemory):
         if isinstance(member, property) and name != "settings":
-            group = inspect.signature(member.fget, eval_str=True).return_annotation
+            group = type(getattr(mine, name))
             yield from (f"{name}.{each}" for each in dir(group) if not each.startswith("_"))
         elif callable(member) and not name.startswith("_"):
             yield name

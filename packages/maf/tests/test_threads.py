@@ -84,7 +84,9 @@ async def test_thirty_turns_get_no_lesson_twice_and_stay_in_budget(world, ask, b
         await world.learner(world.fix(), task_id=f"task-{number}").run(request)
     service = Service()
     async with Memory(
-        str(world.path), settings=Settings(thread=budget), on_event=world.events.append
+        str(world.path),
+        settings=Settings(thread=budget, timeouts=world.patient.timeouts),
+        on_event=world.events.append,
     ) as memory:
         agent = service.agent(world, memory=memory)
         session = agent.create_session()
@@ -182,7 +184,7 @@ async def test_after_an_error_a_lesson_is_sent_again_only_if_the_thread_lacks_it
 async def test_a_held_out_thread_is_sent_no_block_and_no_hint(world, ask, related, rate):
     await world.learn()
     service = Service("force", "drain")
-    async with Memory(world.path, holdout=rate) as memory:
+    async with Memory(world.path, holdout=rate, settings=world.patient) as memory:
         agent = service.agent(world, memory=memory)
         await ask(agent, world.request if related else "Count the stock", session=agent.create_session())
 
