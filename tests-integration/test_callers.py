@@ -173,7 +173,8 @@ UNCHECKED = {
 
 
 def public_operations():
-    mine = Memory(":memory:").acting_as(Identity(principal="svc", scope=Scope("acme", "support", "refunds")))
+    memory = Memory(":memory:", embedder=ScriptedEmbedder())
+    mine = memory.acting_as(Identity(principal="svc", scope=Scope("acme", "support", "refunds")))
     for name, member in inspect.getmembers(ScopedMemory):
         if isinstance(member, property) and name != "settings":
             group = type(getattr(mine, name))
