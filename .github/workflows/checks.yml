@@ -12,7 +12,7 @@ permissions:
 jobs:
   checks:
     runs-on: ubuntu-latest
-    timeout-minutes: 20
+    timeout-minutes: 30
     steps:
       - uses: actions/checkout@v4
         with:
@@ -28,6 +28,6 @@ jobs:
         uses: browser-actions/setup-chrome@v2
         with:
           install-dependencies: true
-      - run: bash .ci/run
+      - run: bash .ci/run --thorough
         env:
           AGENTEXPERIENCE_TEST_CHROMIUM: ${{ steps.chromium.outputs.chrome-path }}
