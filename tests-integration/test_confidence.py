@@ -111,6 +111,7 @@ async def test_another_scope_sees_nothing(mine, memory, learn):
     assert [each.outcome for each in results] == ["NotFound"] * 3
 
 
+@pytest.mark.pgvector
 async def test_a_contradiction_withdraws_the_lesson_and_its_vector(open_memory, identity, learn):
     mine = open_memory(TRUSTING, embedder=ScriptedEmbedder()).acting_as(identity)
     id = await learn(mine, REQUEST)

@@ -10,6 +10,7 @@ from tools.testdb import UnavailableError
 
 @pytest.mark.postgres
 @pytest.mark.parametrize("family", implemented())
+@pytest.mark.pgvector
 def test_every_shared_case_passes(fixtures, family, capsys, request):
     status = main(
         [str(fixtures / "conformance"), family], lambda: nullcontext(request.getfixturevalue("postgres"))

@@ -155,6 +155,7 @@ async def fill(open_memory, identity, *, unrecorded):
 
 
 @pytest.mark.parametrize("way", ["subject", "id", "age"])
+@pytest.mark.pgvector
 async def test_a_planted_word_is_nowhere_and_every_table_is_accounted_for(open_memory, identity, inside, way):
     memory, ids = await fill(open_memory, identity, unrecorded=way == "subject")
     operator = memory.acting_as(identity)
@@ -195,6 +196,7 @@ async def test_words_that_were_filed_in_a_batch_are_erased(memory, identity, ins
 
 
 @pytest.mark.parametrize("url", ["postgres"], indirect=True)
+@pytest.mark.pgvector
 async def test_the_contracts_own_purge_reaches_our_tables(open_memory, identity, inside, database):
     _, ids = await fill(open_memory, identity, unrecorded=False)
     scope = "tenant_id, application_id, project_id, team_id, agent_id, user_id"
@@ -325,6 +327,7 @@ async def test_a_run_that_waits_for_its_reflector_stores_nothing(open_memory, id
 
 
 @pytest.mark.parametrize("rival", ["embedding", "feedback", "injection", "holdout", "settle", "run"])
+@pytest.mark.pgvector
 async def test_an_erasure_that_races_a_write_leaves_nothing(open_memory, identity, inside, rival):
     eraser, memory = open_memory().acting_as(identity), open_memory()
     mine, store = acting(memory, identity), memory.store
@@ -515,6 +518,7 @@ async def test_a_repeat_finishes_a_cancelled_erasure(memory, identity, inside, e
     assert (await inside.left(), inside.holds(WORD)) == ({}, False)
 
 
+@pytest.mark.pgvector
 async def test_no_warm_cache_of_an_owner_or_a_borrower_finds_an_erased_record(open_memory, identity, learn):
     memories = [open_memory(embedder=ScriptedEmbedder({"refund": ["money back"]})) for _ in range(2)]
     mine = acting(memories[0], identity)

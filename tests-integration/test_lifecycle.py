@@ -217,6 +217,7 @@ async def test_a_candidate_is_recalled_once_it_is_validated(memory, mine, identi
     assert await recalled(mine) == [record.id]
 
 
+@pytest.mark.pgvector
 async def test_a_process_with_no_embedder_removes_the_vector(mine, open_memory, identity, learn):
     id = await learn(mine, REQUEST)
     embedding = open_memory(embedder=ScriptedEmbedder()).acting_as(identity)

@@ -125,6 +125,7 @@ async def test_a_copy_is_sealed_with_its_history(acting, keys, database, identit
     await check_history(mine, *planted)
 
 
+@pytest.mark.pgvector
 async def test_a_restored_dump_cannot_open_what_was_erased_since(
     acting, keys, learn, database, empty_database, identity
 ):

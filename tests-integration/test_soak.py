@@ -36,6 +36,7 @@ async def test_agents_on_sqlite_come_through_every_fault(tmp_path):
     assert await wrong_after(str(tmp_path / "lessons.db"), tmp_path / "ledger") == {}
 
 
+@pytest.mark.pgvector
 async def test_agents_on_postgres_come_through_every_fault(postgres, database, tmp_path):
     await drive.on_postgres(SHORT, postgres, database, tmp_path / "ledger")
 

@@ -204,6 +204,7 @@ async def tour(open_memory):
     return Counter((event.operation, event.outcome, event.failed) for event in events)
 
 
+@pytest.mark.pgvector
 async def test_every_operation_keeps_to_the_tables_and_shows_no_content(open_memory, seen):
     await tour(open_memory)
 
@@ -329,6 +330,7 @@ async def test_spans_hang_under_the_frameworks_own(memory, identity, seen, strea
         (KeyError(MARK), "Unexpected", "KeyError"),
     ],
 )
+@pytest.mark.pgvector
 async def test_what_an_operation_raises_is_classed(open_memory, identity, learn, seen, error, kind, name):
     def progress(_):
         raise error
@@ -401,6 +403,7 @@ def explode(*_, **__):
 
 
 @pytest.mark.parametrize("part", ["export", "on_start", "on_end", "get_tracer", "get_meter"])
+@pytest.mark.pgvector
 async def test_telemetry_that_raises_changes_nothing(open_memory, part, caplog):
     expected = await tour(open_memory)
     seen, exporter, processor = Seen(), SpanExporter(), SpanProcessor()
