@@ -7,10 +7,11 @@ from tools.conformance.__main__ import implemented, main
 from tools.conformance.cases import expect
 from tools.testdb import UnavailableError
 
+NEEDS = {"embedding-write": pytest.mark.pgvector, "vector-search": pytest.mark.pgvector}
+
 
 @pytest.mark.postgres
-@pytest.mark.parametrize("family", implemented())
-@pytest.mark.pgvector
+@pytest.mark.parametrize("family", [pytest.param(each, marks=NEEDS.get(each, ())) for each in implemented()])
 def test_every_shared_case_passes(fixtures, family, capsys, request):
     status = main(
         [str(fixtures / "conformance"), family], lambda: nullcontext(request.getfixturevalue("postgres"))
