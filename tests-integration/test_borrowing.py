@@ -121,7 +121,7 @@ async def test_a_risk_policy_gets_the_permit_if_it_asks(open_memory, memory, les
     grant = await lend(memory, lesson)
     seen = []
 
-    def may_show(record, permit):
+    def may_show(record: OnlyForTypeCheckers, permit):  # noqa: F821
         seen.append(permit and permit.grant_id)
         return permit is None or Deny("borrowed")
 

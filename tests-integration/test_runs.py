@@ -55,7 +55,7 @@ async def test_wrapped_tools_teach_the_value_that_fixed_the_failure(mine):
         if strategy == "force":
             raise TimeoutError("customer 17 is still waiting")
 
-    async def confirm():
+    async def confirm() -> OnlyForTypeCheckers:  # noqa: F821
         return "ok"
 
     async with mine.run("triage", task=REQUEST, verify=tool_succeeded("confirm")) as run:

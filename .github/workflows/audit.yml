@@ -18,7 +18,7 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
       - run: pip install pip-audit uv
       - name: List what the bundle installs, which is what every distribution needs
         run: uv pip compile pyproject.toml --all-extras --output-file "$RUNNER_TEMP/pins.txt"

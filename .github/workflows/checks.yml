@@ -19,7 +19,7 @@ jobs:
           fetch-depth: 0 # One check installs from this repository's git URL.
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
       - uses: mamba-org/setup-micromamba@v2
       - name: Add the apt repository that has PostgreSQL 15
         run: sudo /usr/share/postgresql-common/pgdg/apt.postgresql.org.sh -y

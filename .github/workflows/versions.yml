@@ -1,4 +1,4 @@
-# checks.yml runs everything on Python 3.11, with PostgreSQL 15 and 18. This covers the other versions.
+# checks.yml runs everything on Python 3.14, with PostgreSQL 15 and 18. This adds 3.15 and the lowest dependencies.
 name: Versions
 
 on:
@@ -18,10 +18,10 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        python: ["3.12", "3.13", "3.14", "3.15"]
-        resolution: [highest]
         include:
-          - python: "3.11"
+          - python: "3.15"
+            resolution: highest
+          - python: "3.14"
             resolution: lowest-direct
     steps:
       - uses: actions/checkout@v4

@@ -7,7 +7,6 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeAlias, TypeVar
 from uuid import UUID
 
 from agentexperience.core import Identity, Memory, RecallOutcome, Scope, ScopedMemory
@@ -25,8 +24,7 @@ _WARM_UP = 20
 _ROUNDS = 8
 _run_numbers = itertools.count()
 
-K = TypeVar("K")
-Contender: TypeAlias = Callable[[Sequence[str]], Awaitable[list[float]]]
+type Contender = Callable[[Sequence[str]], Awaitable[list[float]]]
 """Handles each text in turn, and returns the milliseconds that each took."""
 
 
@@ -97,7 +95,7 @@ async def timings(call: Callable[[int], Awaitable[object]], repeat: int) -> list
     return sorted(times[warm_up:])
 
 
-async def race(contenders: Mapping[K, Contender], texts: list[str], repeat: int) -> dict[K, float]:
+async def race[K](contenders: Mapping[K, Contender], texts: list[str], repeat: int) -> dict[K, float]:
     """Return each contender's median. They take turns, so that noise hits all alike; no text comes twice."""
     warm_up = len(texts) // 10
     asked = texts[warm_up:][:repeat]

@@ -12,7 +12,7 @@ from agentexperience.vectors import LocalEmbedder
 from tools.bench import corpus
 from tools.bench.harness import Bench, header, row
 
-Entry = dict[str, Any]
+type Entry = dict[str, Any]
 
 
 class Remembering:

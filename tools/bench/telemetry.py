@@ -6,7 +6,6 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
-from typing import TypeAlias
 from unittest.mock import patch
 
 from opentelemetry import context, trace
@@ -24,7 +23,7 @@ from agentexperience.telemetry.emitter import _NO_EXEMPLAR, _OK, Emitter, _Meter
 from tools.bench import corpus, loading
 from tools.bench.harness import IDENTITY, PATIENT, Bench, header, recall, row, timed
 
-Retrieve: TypeAlias = Callable[[runtime.Runtime, Access, Request], Awaitable[Recalled]]
+type Retrieve = Callable[[runtime.Runtime, Access, Request], Awaitable[Recalled]]
 
 _TURN = 10
 """Requests in a row for one variant. A process has telemetry on or off, and does not switch at each call."""

@@ -4,7 +4,6 @@ import json
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +15,7 @@ from agentexperience.core.recall.terms import embedded_text
 from agentexperience.vectors.local import LocalEmbedder
 from tools.bench import corpus
 
-Floats: TypeAlias = NDArray[np.float32]
+type Floats = NDArray[np.float32]
 
 MODEL, DIMENSION = "Xenova/all-MiniLM-L6-v2", 384
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "agentexperience")

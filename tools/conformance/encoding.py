@@ -39,7 +39,7 @@ _READERS: dict[str, Callable[[Any], object]] = {
 def _check(case: dict[str, Any]) -> None:
     try:
         value = _READERS[case["kind"]](case["input"])
-    except (FormatError, UsageError):
+    except FormatError, UsageError:
         value = None
     expect(
         {"valid": value is not None, "canonical": to_builtins(value)},

@@ -52,7 +52,7 @@ async def check(steps: dict[str, Any], case: Path, site: Site) -> None:
             [name] = step.keys() - {"clock"}
             try:
                 actual = to_builtins(await steps[name](memory, step[name]))
-            except (ExperienceError, EngineError):
+            except ExperienceError, EngineError:
                 if not wanted.get("thrown"):
                     raise
                 actual = {"thrown": True}

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import cycle
 from pathlib import Path
-from typing import TypeAlias
 
 from tools.soak.fleet import Fleet
 from tools.soak.plan import Plan
@@ -23,7 +22,7 @@ class Fault:
     """The operation that must be reported as failed, which proves that the fault was real."""
 
 
-Faults: TypeAlias = dict[str, Fault]
+type Faults = dict[str, Fault]
 
 
 def of_any_store(plan: Plan) -> Faults:

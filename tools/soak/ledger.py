@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TypeAlias
 from uuid import UUID
 
 import msgspec
@@ -64,7 +63,7 @@ class Faulted(_Entry, frozen=True):
     """The seconds until every worker stored and recalled again, if they did."""
 
 
-Entry: TypeAlias = Began | Ended | Told | Weighed | Killed | Faulted
+type Entry = Began | Ended | Told | Weighed | Killed | Faulted
 
 encode = msgspec.json.Encoder().encode
 decode = msgspec.json.Decoder(Entry).decode

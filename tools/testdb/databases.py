@@ -27,7 +27,7 @@ class Db:
     """Has only what a migration grants to `role`."""
     role: str
 
-    def via(self, port: int) -> "Db":
+    def via(self, port: int) -> Db:
         """The same database, with the owner and the application going through a local port."""
 
         def moved(url: str) -> str:

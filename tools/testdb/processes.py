@@ -55,7 +55,7 @@ class Daemon:
         self._folder = folder
         self._ready = ready
 
-    def __enter__(self) -> "Daemon":
+    def __enter__(self) -> Daemon:
         log = self._folder / "log"
         with log.open("w") as output:
             self._process = subprocess.Popen(

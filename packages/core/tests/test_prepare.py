@@ -387,8 +387,26 @@ def test_a_schema_gives_closed_sets_through_references_unions_and_arrays():
 
 
 def test_annotations_give_closed_sets():
-    def tool(a: "Annotated[Literal['x', 1], 'doc'] | None", b: list[Outcome], c: "Missing", *rest): ...  # noqa: F821
+    def tool(a: Annotated[Literal["x", 1], "doc"] | None, b: list[Outcome], c: Missing, *rest): ...  # noqa: F821
 
     spec = from_function(tool)
     assert spec.name == "tool"
     assert spec.arguments == {"a": ("x", 1), "b": (), "b.ok": (), "b.mode": ("fast", "slow"), "c": ()}
+
+
+def test_a_name_imported_only_for_type_checking_costs_only_its_own_field():
+    type Later = Literal["soon"] | Missing  # noqa: F821
+
+    @dataclasses.dataclass
+    class Order:
+        speed: Literal["fast", "slow"]
+        buyer: Missing  # noqa: F821
+
+    def tool(order: Order, when: Later) -> Missing: ...  # noqa: F821
+
+    assert from_function(tool).arguments == {
+        "order": (),
+        "order.speed": ("fast", "slow"),
+        "order.buyer": (),
+        "when": ("soon",),
+    }

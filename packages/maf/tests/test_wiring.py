@@ -59,7 +59,7 @@ async def test_a_development_identity_is_refused_in_production(world, monkeypatc
 
 
 async def test_resolvers_may_be_sync_or_async_and_take_the_agent_and_session(world):
-    async def task_id(agent, session):
+    async def task_id(agent: OnlyForTypeCheckers, session):  # noqa: F821
         return f"{agent.name}-{session.state['desk']}"
 
     agent = world.wire(

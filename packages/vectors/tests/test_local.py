@@ -7,7 +7,12 @@ import numpy as np
 import pytest
 
 from agentexperience.core import Identity, Memory, MissingPackageError, UsageError
-from agentexperience.vectors import LocalEmbedder, local, models
+from agentexperience.vectors import LocalEmbedder, local
+
+if sys.version_info >= (3, 15):
+    pytest.importorskip("fastembed", reason="onnxruntime has no build for Python 3.15")
+
+from agentexperience.vectors import models
 
 
 class Model:

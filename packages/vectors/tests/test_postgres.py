@@ -62,7 +62,7 @@ async def fill(store, vectors, scope=SCOPE):
     records = [replace(listed.record, id=uuid4()) for _ in vectors]
     records = [replace(each, task_id=each.id.hex) for each in records]
     await store.insert(access(scope), [entry_for(each, None, (), scratch.settings.block) for each in records])
-    await PostgresVectors(store).write(access(scope), list(map(embedding, records, vectors)))
+    await PostgresVectors(store).write(access(scope), list(map(embedding, records, vectors, strict=True)))
     return records
 
 

@@ -1,5 +1,5 @@
 # /// script
-# requires-python = ">=3.11"
+# requires-python = ">=3.14"
 # dependencies = [
 #   "langgraph-checkpoint-postgres==3.3.1",
 #   "langgraph-checkpoint-sqlite==3.2.0",

@@ -58,7 +58,7 @@ def _describe(error: Exception) -> str:
 def _one_line_failures() -> Iterator[None]:
     try:
         yield
-    except (click.exceptions.Exit, click.exceptions.NoArgsIsHelpError, click.Abort, BrokenPipeError):
+    except click.exceptions.Exit, click.exceptions.NoArgsIsHelpError, click.Abort, BrokenPipeError:
         raise
     except Exception as error:
         if os.environ.get("AGENTEXPERIENCE_DEBUG") == "1":

@@ -2,16 +2,14 @@
 
 import sys
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
 from agentexperience.cli.terminal import one_line
 
-_F = TypeVar("_F", bound=Callable[..., Any])
 
-
-def confirm_options(command: _F) -> _F:
+def confirm_options[F: Callable[..., Any]](command: F) -> F:
     """Add `--dry-run` and `--yes`, passed as `dry_run` and `yes`."""
     command = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")(command)
     return click.option("--dry-run", is_flag=True, help="Only count, and change nothing.")(command)

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 _VARIABLES = ("AGENTEXPERIENCE_KEYS", "AGENTEXPERIENCE_KEK", "AGENTEXPERIENCE_KEK_FROM")
 
 
-def key_store(*, create: bool = False) -> "EnvelopeKeyStore":
+def key_store(*, create: bool = False) -> EnvelopeKeyStore:
     try:
         from agentexperience.postgres.sealing import keys_from_environment
     except ModuleNotFoundError as error:

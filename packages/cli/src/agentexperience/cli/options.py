@@ -1,12 +1,11 @@
 """The options that every subcommand takes, before its name or after it."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 from click.core import ParameterSource
 
-_F = TypeVar("_F", bound=Callable[..., Any])
 _KEY = "agentexperience.options"
 
 
@@ -18,18 +17,20 @@ def _remember(ctx: click.Context, parameter: click.Parameter, value: object) -> 
         values[name] = value
 
 
-def _shared(name: str, **settings: Any) -> Callable[[_F], _F]:
+def _shared[F: Callable[..., Any]](name: str, **settings: Any) -> Callable[[F], F]:
     return click.option(f"--{name}", expose_value=False, callback=_remember, **settings)
 
 
-def _from_environment(name: str, metavar: str, text: str, **settings: Any) -> Callable[[_F], _F]:
+def _from_environment[F: Callable[..., Any]](
+    name: str, metavar: str, text: str, **settings: Any
+) -> Callable[[F], F]:
     variable = f"AGENTEXPERIENCE_{name.upper()}"
     return _shared(name, metavar=metavar, help=text, envvar=variable, show_envvar=True, **settings)
 
 
-def shared_options(command: _F) -> _F:
+def shared_options[F: Callable[..., Any]](command: F) -> F:
     """Add the options that choose a database, a scope and what lessons show. Read them with `shared`."""
-    options: list[Callable[[_F], _F]] = [
+    options: list[Callable[[F], F]] = [
         _from_environment("db", "PATH|URL", "The database.", default="agentexperience.db", show_default=True),
         _from_environment("replica", "URL", "A PostgreSQL read replica, for searches."),
         _from_environment("scope", "TENANT/APP/PROJECT", "Whose lessons. Needed outside development."),
@@ -61,12 +62,12 @@ def shared_options(command: _F) -> _F:
     return command
 
 
-def json_option(command: _F) -> _F:
+def json_option[F: Callable[..., Any]](command: F) -> F:
     """Add `--json`, passed as `as_json`."""
     return click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")(command)
 
 
-def id_argument(command: _F) -> _F:
+def id_argument[F: Callable[..., Any]](command: F) -> F:
     """Add a record's ID, passed as `id`."""
     return click.argument("id", type=click.UUID)(command)
 

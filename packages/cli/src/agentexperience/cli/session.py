@@ -3,7 +3,6 @@
 import asyncio
 import getpass
 from collections.abc import Awaitable, Callable, Iterable
-from typing import TypeVar
 from uuid import UUID
 
 import click
@@ -22,7 +21,6 @@ from agentexperience.core.scoped import ScopedMemory
 from agentexperience.core.settings import Settings
 from agentexperience.core.signing.ring import KeyRing
 
-_T = TypeVar("_T")
 _NARROWING = ("team", "agent", "user")
 _RECALL_SECONDS = 30.0  # No agent is waiting, and each command starts with a cold database.
 _EMBED_SECONDS = 120.0
@@ -31,7 +29,7 @@ _EMBED_SECONDS = 120.0
 def _principal() -> str:
     try:
         return f"cli:{getpass.getuser()}"
-    except (OSError, KeyError):  # A container's user may have no name.
+    except OSError, KeyError:  # A container's user may have no name.
         return "cli"
 
 
@@ -111,11 +109,11 @@ def open_memory(
     )
 
 
-def with_memory(work: Callable[[ScopedMemory], Awaitable[_T]], memory: Memory | None = None) -> _T:
+def with_memory[T](work: Callable[[ScopedMemory], Awaitable[T]], memory: Memory | None = None) -> T:
     """Run `work` in the command's scope, and close the database."""
     acting = identity()
 
-    async def run() -> _T:
+    async def run() -> T:
         async with memory or open_memory() as opened:
             return await work(opened.acting_as(acting))
 

@@ -28,7 +28,7 @@ def counted(count: int, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
-def moment(instant: "Instant") -> str:
+def moment(instant: Instant) -> str:
     return f"{instant.to_datetime():%Y-%m-%dT%H:%M:%SZ}"
 
 
@@ -59,4 +59,4 @@ def table(rows: Iterable[Sequence[object]]) -> str:
     """Align columns. Nothing is cut or wrapped, so that an ID can be copied and a row can be searched."""
     cells = [[one_line(cell) for cell in row] for row in rows]
     widths = [min(max(map(len, column)), 40) for column in zip(*cells, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+    return "\n".join("  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in cells)

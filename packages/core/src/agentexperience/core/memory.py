@@ -4,7 +4,7 @@ import asyncio
 import os
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
 from datetime import datetime
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from msgspec.structs import replace
 
@@ -26,8 +26,6 @@ from agentexperience.core.scoped import ScopedMemory
 from agentexperience.core.settings import Settings
 from agentexperience.core.signing.ring import KeyRing
 from agentexperience.core.stores import store_for, vector_index_for
-
-T = TypeVar("T")
 
 
 class ResolveError(ExperienceError):
@@ -175,7 +173,7 @@ class Memory:
         """Send an event to `on_event`, or without one log it if it is a failure."""
         self._runtime.report(event)
 
-    def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+    def spawn[T](self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """Start a task that closing will await."""
         return self._runtime.tasks.spawn(work)
 

@@ -26,10 +26,10 @@ class FaultClass(StrEnum):
 class Observer(Protocol):
     """A place is the observer's own note of where in a trace something happens."""
 
-    def begin(self, operation: "Operation") -> Any:
+    def begin(self, operation: Operation) -> Any:
         """Return the place of the operation's inner steps."""
 
-    def end(self, operation: "Operation", place: Any) -> None: ...
+    def end(self, operation: Operation, place: Any) -> None: ...
 
     def here(self) -> Any:
         """Return the current place."""
@@ -49,7 +49,7 @@ class Operation:
     name = ""
     outcome: str | None = None
     event: Event | None = None
-    caller: "Operation | None" = None
+    caller: Operation | None = None
     fault: tuple[type[BaseException], FaultClass] | None = None
     raised = False
     began = 0.0

@@ -5,7 +5,7 @@ query, does each call in one transaction, and raises only `StoreError`.
 """
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from typing import Any, Protocol, TypeAlias, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 from uuid import UUID
 
 import msgspec
@@ -326,16 +326,16 @@ class Deny(msgspec.Struct, frozen=True):
     reason: str
 
 
-Reflector: TypeAlias = Callable[[CapturedRun, Evaluation, Instant], MaybeAwaitable[Reflection]]
+type Reflector = Callable[[CapturedRun, Evaluation, Instant], MaybeAwaitable[Reflection]]
 """Writes the lesson of a verified run."""
 
-Sanitizer: TypeAlias = Callable[[str], MaybeAwaitable[str]]
+type Sanitizer = Callable[[str], MaybeAwaitable[str]]
 """Rewrites each text of a run, after our own redaction. If it raises, nothing is stored."""
 
-StorageDecision: TypeAlias = Callable[[CapturedRun, Evaluation], MaybeAwaitable[bool | Deny]]
+type StorageDecision = Callable[[CapturedRun, Evaluation], MaybeAwaitable[bool | Deny]]
 """Says whether a run may be stored. Only True permits."""
 
-RiskPolicy: TypeAlias = Callable[..., MaybeAwaitable[bool | Deny]]
+type RiskPolicy = Callable[..., MaybeAwaitable[bool | Deny]]
 """Says whether the record that it is given may be shown to a model. Only True permits.
 
 A parameter named `permit` gets a borrowed record's `Permit`, and None for the scope's own.

@@ -1,6 +1,6 @@
 """One run of an agent on one task: it is given lessons, records its calls, and leaves a record."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from types import TracebackType
 from typing import Any, Self
 from uuid import UUID
@@ -11,7 +11,7 @@ from agentexperience.core.benefit.assign import require_provider_key
 from agentexperience.core.block.frame import without_blocks
 from agentexperience.core.capture.prepare import OpenCall
 from agentexperience.core.capture.schemas import from_function
-from agentexperience.core.capture.wrap import Function, recorded
+from agentexperience.core.capture.wrap import recorded
 from agentexperience.core.flows.recalling.request import Recalled, Request
 from agentexperience.core.flows.recalling.thread import Thread
 from agentexperience.core.flows.running.conclusion import Conclusion
@@ -222,7 +222,7 @@ class Run:
         """Record a call that has already run."""
         self.begin_call(name, arguments).end(result=result, error=error)
 
-    def tool(self, function: Function, *, name: str | None = None) -> Function:
+    def tool[Function: Callable[..., Any]](self, function: Function, *, name: str | None = None) -> Function:
         """Wrap a sync or async function to record its calls. Its annotations give the closed sets."""
         spec = from_function(function, name)
         self.declare(spec)

@@ -64,19 +64,19 @@ class ScopedMemory:
         return self._runtime.settings
 
     @property
-    def benefit(self) -> "Benefit":
+    def benefit(self) -> Benefit:
         from agentexperience.core.flows.measuring.benefit import Benefit
 
         return Benefit(self._runtime, self._access)
 
     @property
-    def feedback(self) -> "Feedback":
+    def feedback(self) -> Feedback:
         from agentexperience.core.flows.governing.feedback import Feedback
 
         return Feedback(self._runtime, self._access)
 
     @property
-    def grants(self) -> "Grants":
+    def grants(self) -> Grants:
         from agentexperience.core.flows.governing.grants import Grants
 
         return Grants(self._runtime, self._access)
@@ -86,7 +86,7 @@ class ScopedMemory:
         return Index(self._runtime, self._access)
 
     @property
-    def retention(self) -> "Retention":
+    def retention(self) -> Retention:
         from agentexperience.core.flows.governing.retention import Retention
 
         return Retention(self._runtime, self._access)

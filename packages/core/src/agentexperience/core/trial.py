@@ -4,7 +4,7 @@ import random
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Protocol, TypeAlias, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 from uuid import UUID
 
 from msgspec.structs import replace
@@ -36,7 +36,7 @@ class Player(Protocol):
         """Start `run`, work on the task and finish it. A run left unfinished counts as cancelled."""
 
 
-TrialAgent: TypeAlias = Player | Callable[[str, Run], MaybeAwaitable[object]]
+type TrialAgent = Player | Callable[[str, Run], MaybeAwaitable[object]]
 
 
 async def run_trial(

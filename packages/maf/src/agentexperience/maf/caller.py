@@ -8,16 +8,14 @@ from collections.abc import Awaitable
 from contextlib import suppress
 from contextvars import Context, ContextVar, copy_context
 from functools import cache, partial, wraps
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from agent_framework import ResponseStream
-
-T = TypeVar("T")
 
 _CALLER: ContextVar[tuple[object, Context] | None] = ContextVar("agentexperience.caller", default=None)
 
 
-class Setting(Generic[T]):
+class Setting[T]:
     """A `with` block in which a context variable has a value."""
 
     __slots__ = ("_token", "_value", "_variable")
@@ -60,6 +58,6 @@ def _remembering(base: Any) -> type:
     return type(base.__name__, (base,), {"run": run, **names})
 
 
-async def _within(setting: Setting[Any], result: Awaitable[T]) -> T:
+async def _within[T](setting: Setting[Any], result: Awaitable[T]) -> T:
     with setting:
         return await result

@@ -30,15 +30,15 @@ from agentexperience.maf.hints import Hints
 from agentexperience.maf.threads import Thread, thread_of
 
 # Weak, because a pooled connection keeps the context that opened it, and a run holds unredacted text.
-_CURRENT: ContextVar["ref[Invocation] | None"] = ContextVar("agentexperience.invocation", default=None)
+_CURRENT: ContextVar[ref[Invocation] | None] = ContextVar("agentexperience.invocation", default=None)
 
 
-def as_current(invocation: "Invocation | None") -> Setting["ref[Invocation] | None"]:
+def as_current(invocation: Invocation | None) -> Setting[ref[Invocation] | None]:
     """Hand an invocation from the agent's middleware to its context providers, within a `with` block."""
     return Setting(_CURRENT, None if invocation is None else ref(invocation))
 
 
-def current() -> "Invocation | None":
+def current() -> Invocation | None:
     held = _CURRENT.get()
     return None if held is None else held()
 

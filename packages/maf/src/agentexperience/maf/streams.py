@@ -4,14 +4,14 @@ import asyncio
 import weakref
 from contextlib import suppress
 from functools import partial
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 from agent_framework import AgentResponse, AgentResponseUpdate, ResponseStream
 
 from agentexperience.core import Memory
 from agentexperience.maf.invocation import Invocation, as_current
 
-Stream: TypeAlias = ResponseStream[AgentResponseUpdate, AgentResponse[Any]]
+type Stream = ResponseStream[AgentResponseUpdate, AgentResponse[Any]]
 
 # One set and one closing hook for each memory, however many agents a server wires to it.
 _UNFINISHED: weakref.WeakKeyDictionary[Memory, set[Invocation]] = weakref.WeakKeyDictionary()

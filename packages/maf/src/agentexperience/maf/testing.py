@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from copy import copy
 from itertools import count
-from typing import Any, TypeAlias
+from typing import Any
 
 from agent_framework import (
     BaseChatClient,
@@ -23,7 +23,7 @@ from agentexperience.maf.blocks import is_block, is_hint
 
 __all__ = ["ScriptedClient", "Turn", "block_in", "call", "hints_in"]
 
-Turn: TypeAlias = str | Content | Sequence[str | Content] | Exception
+type Turn = str | Content | Sequence[str | Content] | Exception
 """One reply of the model: text, a tool call, several of those, or an exception for it to raise."""
 
 _call_numbers = count(1)

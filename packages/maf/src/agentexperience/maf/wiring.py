@@ -1,9 +1,8 @@
 """The one call that gives an agent a memory."""
 
 import asyncio
-import inspect
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Any, Literal, TypeAlias, TypeVar
+from typing import Any, Literal
 
 from agent_framework import (
     AgentContext,
@@ -21,7 +20,7 @@ from agent_framework import (
 )
 
 from agentexperience.core import Identity, Memory, Run
-from agentexperience.core.callbacks import MaybeAwaitable
+from agentexperience.core.callbacks import MaybeAwaitable, signature_of
 from agentexperience.core.errors import UsageError
 from agentexperience.core.flows.running.keyed import require_key
 from agentexperience.core.identity import require_name
@@ -33,15 +32,12 @@ from agentexperience.maf.faults import Guard
 from agentexperience.maf.invocation import Invocation, as_current, current
 from agentexperience.maf.streams import watch
 
-T = TypeVar("T")
-AgentT = TypeVar("AgentT")
-
-Resolver: TypeAlias = (
+type Resolver[T] = (
     Callable[[], MaybeAwaitable[T | None]] | Callable[[Any, AgentSession | None], MaybeAwaitable[T | None]]
 )
 
 
-def use_experience(
+def use_experience[AgentT](
     agent: AgentT,
     memory: Memory,
     *,
@@ -95,7 +91,7 @@ def use_experience(
     return agent
 
 
-def attach(agent: Any, capture: "Capture") -> None:
+def attach(agent: Any, capture: Capture) -> None:
     # New lists: the host may share the old ones between agents.
     agent.middleware = [capture, *(agent.middleware or ())]
     agent.context_providers = [*agent.context_providers, Provider(SOURCE)]
@@ -222,7 +218,7 @@ def wirable(agent: Any) -> Any:
 def _takes_agent(name: str, resolver: Callable[..., object]) -> bool:
     """Whether a resolver wants `(agent, session)`, and not nothing."""
     try:
-        signature = inspect.signature(resolver)
+        signature = signature_of(resolver)
     except ValueError:  # A built-in, such as a context variable's `get`.
         return False
     named = list(signature.parameters)[:2] == ["agent", "session"]

@@ -6,7 +6,7 @@ import re
 import weakref
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 import asyncpg
 
@@ -15,8 +15,6 @@ from agentexperience.postgres.connecting import Connector
 from agentexperience.postgres.faults import DRIVER_FAULTS, LOST_CONNECTION, translated
 from agentexperience.postgres.lending import Connection as Connection
 from agentexperience.postgres.lending import KeepingLender, Lender
-
-T = TypeVar("T")
 
 _CONNECT_SECONDS = 10.0
 _CLOSE_SECONDS = 1.0
@@ -44,7 +42,7 @@ class Database:
             weakref.WeakKeyDictionary()
         )
 
-    async def run(self, work: Callable[..., Awaitable[T]], /, *args: Any, repeatable: bool = True) -> T:
+    async def run[T](self, work: Callable[..., Awaitable[T]], /, *args: Any, repeatable: bool = True) -> T:
         """Await `work(connection, *args)`. If it is `repeatable`, a connection found dead costs one retry."""
         try:
             lender = await self._pool()
@@ -114,7 +112,7 @@ class Database:
         uncached["statement_cache_size"] = 0
         try:
             probe = await connector.open(self._url, **uncached)
-        except (ValueError, IndexError, OverflowError):  # Its message may quote the URL.
+        except ValueError, IndexError, OverflowError:  # Its message may quote the URL.
             raise StoreError(
                 "the PostgreSQL URL cannot be read: write postgresql://user:password@host:port/name, "
                 "and percent-encode special characters in the password"

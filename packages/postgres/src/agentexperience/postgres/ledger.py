@@ -1,7 +1,7 @@
 """Changes of status and of confidence, and their logs. Triggers keep the text index in step."""
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 from uuid import UUID
 
 from msgspec.structs import replace
@@ -24,11 +24,10 @@ from agentexperience.core.record.values import ELIGIBLE
 from agentexperience.core.record.weighing import Applied, EvidenceFacts, Proposal, Weighed, weighed_from
 from agentexperience.postgres import records
 from agentexperience.postgres import sealed_logs as logs
-from agentexperience.postgres.sealed_logs import Row
 from agentexperience.postgres.sealing.cipher import DataKey, KeyRef
 from agentexperience.postgres.session import Session, Sessions
 
-Keys: TypeAlias = dict[UUID, DataKey | None]
+type Keys = dict[UUID, DataKey | None]
 """The keys of the records that are sealed: None where it is destroyed."""
 
 
@@ -85,7 +84,7 @@ class PostgresLedger:
         [(record, rows)] = await self._sessions.fetch(access, "evidence_page", id, after, limit)
         return await self._opened(access, id, record, list(map(weighed_from, rows)))
 
-    async def _opened(
+    async def _opened[Row: Logged | Weighed](
         self, access: Access, id: UUID, record: Any, rows: list[Row]
     ) -> tuple[Standing | None, list[Row]]:
         if not (record and record[2]) and not any(map(logs.holds_sealed, rows)):
@@ -235,7 +234,7 @@ def _standing(row: Any, id: UUID | None, keys: Keys) -> Standing | None:
     return row and Standing(ERASED if id in keys and keys[id] is None else row[0], row[1])
 
 
-async def _earlier(session: Session, row: Row, id: UUID, key: DataKey | None) -> Row:
+async def _earlier[Row: Logged | Weighed](session: Session, row: Row, id: UUID, key: DataKey | None) -> Row:
     """Open a row that a replay is compared with. Another record's differs anyway."""
     if row.experience_id != id or not logs.holds_sealed(row):
         return row

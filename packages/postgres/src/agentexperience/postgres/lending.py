@@ -2,11 +2,11 @@
 
 import asyncio
 from contextlib import suppress
-from typing import Any, TypeAlias
+from typing import Any
 
 from agentexperience.postgres.faults import DRIVER_FAULTS
 
-Connection: TypeAlias = Any
+type Connection = Any
 """An asyncpg connection, or a pool's proxy for one."""
 
 _RELEASE_SECONDS = 5.0

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 from uuid import UUID
 
 import msgspec
@@ -21,7 +21,7 @@ from agentexperience.postgres.sealing.cipher import Column, DataKey, KeyRef
 from agentexperience.postgres.session import Session, Sessions
 from agentexperience.postgres.vault import NOTE, PLACEHOLDER, Vault, sealed_payload, sealed_text
 
-Keys: TypeAlias = dict[UUID, DataKey] | None
+type Keys = dict[UUID, DataKey] | None
 """The keys of new records, less those that are destroyed. None where the store does not seal."""
 
 logger = logging.getLogger("agentexperience")

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate
 
 from agentexperience.core.errors import UsageError
 from agentexperience.core.events import Event
@@ -12,9 +12,6 @@ from agentexperience.core.flows.tasks import Tasks
 from agentexperience.core.ports import Access
 from agentexperience.postgres.database import Database
 from agentexperience.postgres.session import Session, Sessions
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 _STALLED_SECONDS = 2.0
 _REST_SECONDS = 30.0
@@ -37,7 +34,7 @@ class Replica(Sessions):
         self._late: set[asyncio.Task[Any]] = set()
         self._failed_at: float | None = None
 
-    async def run(
+    async def run[**P, T](
         self,
         access: Access,
         work: Callable[Concatenate[Session, P], Awaitable[T]],
@@ -62,7 +59,7 @@ class Replica(Sessions):
     def _resting(self) -> bool:
         return self._failed_at is not None and time.monotonic() - self._failed_at < _REST_SECONDS
 
-    async def _attempt(self, access: Access, work: Callable[[Session], Awaitable[T]]) -> tuple[T] | None:
+    async def _attempt[T](self, access: Access, work: Callable[[Session], Awaitable[T]]) -> tuple[T] | None:
         seconds = max(_STALLED_SECONDS, self._patience)
         try:
             answer = await self._tasks.within(seconds, super().run(access, work))

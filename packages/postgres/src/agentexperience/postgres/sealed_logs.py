@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TypeVar, cast
+from typing import cast
 from uuid import UUID
 
 from msgspec.structs import replace
@@ -14,9 +14,7 @@ from agentexperience.core.record.weighing import Weighed
 from agentexperience.postgres.sealing.cipher import Column, DataKey, KeyRef, is_sealed
 from agentexperience.postgres.vault import Vault, opened_text
 
-Row = TypeVar("Row", bound=Logged | Weighed)
-_Event = TypeVar("_Event", bound=Transition)
-_Change = Callable[[str, str, UUID], str]
+type _Change = Callable[[str, str, UUID], str]
 
 
 def sealed_event(event: Transition, key: DataKey | None) -> Transition:
@@ -27,7 +25,7 @@ def sealed_evidence(row: Weighed, key: DataKey | None) -> Weighed:
     return _evidence(row, key.seal) if key else row
 
 
-def opened(row: Row, key: DataKey) -> Row:
+def opened[Row: Logged | Weighed](row: Row, key: DataKey) -> Row:
     change = partial(opened_text, key)
     held: Logged | Weighed = row
     return cast(Row, _evidence(held, change) if isinstance(held, Weighed) else _event(held, change))
@@ -75,7 +73,7 @@ def _grant(grant: Grant, key: DataKey) -> Grant:
     )
 
 
-def _event(event: _Event, change: _Change) -> _Event:
+def _event[Event: Transition](event: Event, change: _Change) -> Event:
     return replace(
         event,
         reason=change(event.reason, Column.EVENT_REASON, event.event_id),

@@ -5,7 +5,7 @@ import functools
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate
 
 from agentexperience.core.errors import UsageError
 from agentexperience.core.identity import Authorization
@@ -14,9 +14,6 @@ from agentexperience.postgres.catalog import Catalog, read_catalog
 from agentexperience.postgres.database import Connection, Database
 from agentexperience.postgres.faults import DRIVER_FAULTS, PostgresError, translated
 from agentexperience.postgres.vault import Vault
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 _LOOK_AGAIN_SECONDS = 60.0
 
@@ -62,7 +59,7 @@ class Sessions:
         """Run one statement, and give its connection back before the rows are opened."""
         return await self.run(access, Session.fetch, name, *arguments)
 
-    async def run(
+    async def run[**P, T](
         self,
         access: Access,
         work: Callable[Concatenate[Session, P], Awaitable[T]],
@@ -73,7 +70,7 @@ class Sessions:
         """Await `work`, which must be safe to repeat: it is tried again if its connection was dead."""
         return await self._run(access, lambda session: work(session, *args, **kwargs), repeatable=True)
 
-    async def run_once(
+    async def run_once[**P, T](
         self,
         access: Access,
         work: Callable[Concatenate[Session, P], Awaitable[T]],
@@ -83,7 +80,9 @@ class Sessions:
     ) -> T:
         return await self._run(access, lambda session: work(session, *args, **kwargs), repeatable=False)
 
-    async def _run(self, access: Access, work: Callable[[Session], Awaitable[T]], *, repeatable: bool) -> T:
+    async def _run[T](
+        self, access: Access, work: Callable[[Session], Awaitable[T]], *, repeatable: bool
+    ) -> T:
         async def on(connection: Connection) -> T:
             catalog = self._catalog
             # An administrator may add a schema, a table or a privilege while we run.
@@ -112,7 +111,7 @@ async def _nothing(_: Session) -> None:
     pass
 
 
-async def _in_hosts_transaction(connection: Connection, work: Callable[[Connection], Awaitable[T]]) -> T:
+async def _in_hosts_transaction[T](connection: Connection, work: Callable[[Connection], Awaitable[T]]) -> T:
     try:
         if not hasattr(connection, "is_in_transaction") or not connection.is_in_transaction():
             raise UsageError("transaction= needs an asyncpg connection that is in a transaction")

@@ -3,19 +3,17 @@
 import asyncio
 from collections.abc import Callable, Coroutine, Sequence
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any
 
 import anyio
 
 from agentexperience.postgres.sealing.cipher import KeyRef
 from agentexperience.postgres.session import Session
 
-T = TypeVar("T")
-
 _begun: ContextVar[Callable[[], None]] = ContextVar("begun")
 
 
-async def seen_through(erasure: Coroutine[Any, Any, T]) -> T:
+async def seen_through[T](erasure: Coroutine[Any, Any, T]) -> T:
     """Await an erasure. Once it has begun to destroy keys, a cancellation waits for its commit."""
     begun = asyncio.Event()
     token = _begun.set(begun.set)

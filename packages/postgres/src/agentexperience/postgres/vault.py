@@ -1,7 +1,7 @@
 """The store's dealings with its key store, and the sealed form of a record."""
 
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 from uuid import UUID
 
 import msgspec
@@ -11,9 +11,6 @@ from agentexperience.core.identity import Scope
 from agentexperience.core.record.ids import experience_id, uuid8
 from agentexperience.postgres.sealing.cipher import NIL, Column, DataKey, KeyRef, SealError, is_sealed
 from agentexperience.postgres.sealing.keystore import KeyStore, NoKey
-
-T = TypeVar("T")
-Text = TypeVar("Text", str, str | None)
 
 PLACEHOLDER = "(sealed)"
 NOTE = "agent_experience_python.notes.note"
@@ -105,7 +102,9 @@ def opened_payload(key: DataKey, sealed: str) -> tuple[str, bytes]:
     return plain.task_id, bytes(plain.payload)
 
 
-def sealed_text(key: DataKey | None, text: Text, column: str, row: UUID = NIL) -> Text:
+def sealed_text[Text: (str, str | None)](
+    key: DataKey | None, text: Text, column: str, row: UUID = NIL
+) -> Text:
     """Seal a record's text, if the record has a key."""
     return text if key is None or text is None else key.seal(text, column, row)
 
@@ -123,7 +122,7 @@ def _opened(row: Any, key: DataKey) -> list[Any]:
     return cells
 
 
-async def _asked(method: Callable[[Sequence[KeyRef]], Awaitable[T]], refs: Sequence[KeyRef]) -> T:
+async def _asked[T](method: Callable[[Sequence[KeyRef]], Awaitable[T]], refs: Sequence[KeyRef]) -> T:
     try:
         return await method(refs)
     except StoreError:

@@ -33,7 +33,9 @@ def batch(
                 getattr(sql, name).sql, {"ids": json(ids), "fields": fields(scope), "last": len(ids) < limit}
             )
             columns = [column[0] for column in cursor.description]
-            history[name.split("_", 2)[2]] = [_spelled_out(dict(map(_cell, columns, row))) for row in cursor]
+            history[name.split("_", 2)[2]] = [
+                _spelled_out(dict(map(_cell, columns, row, strict=True))) for row in cursor
+            ]
     return [Noted(row.record, row.note) for row in records.get(connection, scope, ids)], history
 
 

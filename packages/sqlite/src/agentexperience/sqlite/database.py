@@ -9,14 +9,11 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Concatenate
 
 from agentexperience.core.errors import StoreError
 from agentexperience.sqlite.postings import flipped
 from agentexperience.sqlite.statements import migrations
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 _APPLICATION_ID = 0x41457870  # "AExp" in ASCII. It marks a file as ours.
 _OLDEST_VERSION = (3, 36)
@@ -35,7 +32,7 @@ class _Threads:
         self._count, self._turns = count, threading.Semaphore(count)
         self._gate = threading.Lock()
 
-    def transact(self, begin: str, work: Callable[[sqlite3.Connection], T]) -> T:
+    def transact[T](self, begin: str, work: Callable[[sqlite3.Connection], T]) -> T:
         with self._gate:
             self._turns.acquire()
         try:
@@ -73,19 +70,19 @@ class Database:
         self._create = create
         self._writer, self._readers, self._scanner = self._threads()
 
-    async def read(
+    async def read[**P, T](
         self, work: Callable[Concatenate[sqlite3.Connection, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Run `work` on one snapshot. It never waits for a writer."""
         return await self._run(self._readers, "BEGIN", lambda connection: work(connection, *args, **kwargs))
 
-    async def scan(
+    async def scan[**P, T](
         self, work: Callable[Concatenate[sqlite3.Connection, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Do as `read` does for long work, on a thread that no recall waits for."""
         return await self._run(self._scanner, "BEGIN", lambda connection: work(connection, *args, **kwargs))
 
-    async def write(
+    async def write[**P, T](
         self, work: Callable[Concatenate[sqlite3.Connection, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Run `work` holding the write lock, and return once it is committed."""
@@ -93,7 +90,7 @@ class Database:
             self._writer, "BEGIN IMMEDIATE", lambda connection: work(connection, *args, **kwargs)
         )
 
-    async def keep(
+    async def keep[**P, T](
         self, work: Callable[Concatenate[sqlite3.Connection, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Do as `write` does, but hold its place in the queue for a while after the caller stops waiting.
@@ -135,7 +132,7 @@ class Database:
             return writer, writer, writer
         return writer, _Threads(_READERS, self._connect), _Threads(1, self._connect_to_scan)
 
-    def _run(
+    def _run[T](
         self, threads: _Threads, begin: str, work: Callable[[sqlite3.Connection], T]
     ) -> asyncio.Future[T]:
         def transact() -> T:

@@ -64,7 +64,7 @@ class LocalEmbedder:
         """Download the model unless it is cached, and open it. After a failure, the next call tries again."""
         await self._model()
 
-    async def embed(self, texts: list[str], /) -> "list[NDArray[np.float32]]":
+    async def embed(self, texts: list[str], /) -> list[NDArray[np.float32]]:
         model, loop = await self._model(), asyncio.get_running_loop()
         lane = self._lookups if len(texts) == 1 else self._batches
         # Texts of similar length need less padding in one batch.
@@ -78,7 +78,7 @@ class LocalEmbedder:
         blind = self._source == DEFAULT_MODEL
         return [vectors[at] * (not blind or _mostly_latin(text)) for at, text in enumerate(texts)]
 
-    async def _model(self) -> "TextEmbedding":
+    async def _model(self) -> TextEmbedding:
         with self._lock:
             loading = self._loading
             if loading is None or (loading.done() and loading.exception()):
@@ -87,7 +87,7 @@ class LocalEmbedder:
                 threading.Thread(target=self._open, args=(loading,), name="agentexperience-load").start()
         return loading.result() if loading.done() else await asyncio.wrap_future(loading)
 
-    def _open(self, loading: "Future[TextEmbedding]") -> None:
+    def _open(self, loading: Future[TextEmbedding]) -> None:
         try:
             from agentexperience.vectors.models import open_model
 
@@ -105,5 +105,5 @@ def _mostly_latin(text: str) -> bool:
     return 4 * sum(letter > "\u024f" for letter in letters) <= len(letters)
 
 
-def _infer(model: "TextEmbedding", texts: list[str]) -> "list[NDArray[np.float32]]":
+def _infer(model: TextEmbedding, texts: list[str]) -> list[NDArray[np.float32]]:
     return [each.astype("float32") for each in model.embed([storable(t[:_MAX_CHARACTERS]) for t in texts])]

@@ -6,16 +6,15 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import islice
-from typing import NamedTuple, TypeAlias, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from agentexperience.core.record.vectors import BACKGROUND_SAMPLE
 
-T = TypeVar("T")
-Floats: TypeAlias = NDArray[np.float32]
-Row: TypeAlias = tuple[int, int, bytes]
+type Floats = NDArray[np.float32]
+type Row = tuple[int, int, bytes]
 """A record's number, its lesson and its vector."""
 
 STORED = np.dtype("<f4")
@@ -35,7 +34,7 @@ def units(blobs: Sequence[bytes]) -> Floats:
     return _scaled(np.frombuffer(b"".join(blobs), STORED).reshape(len(blobs), -1))
 
 
-def batches(items: Iterable[T]) -> Iterator[list[T]]:
+def batches[T](items: Iterable[T]) -> Iterator[list[T]]:
     rest = iter(items)
     while batch := list(islice(rest, _BATCH)):
         yield batch
@@ -55,7 +54,7 @@ class _Cell(NamedTuple):
     lessons: NDArray[np.int64]
     units: Floats
 
-    def only(self, rows: NDArray[np.bool_] | list[int]) -> "_Cell":
+    def only(self, rows: NDArray[np.bool_] | list[int]) -> _Cell:
         return _Cell(self.records[rows], self.lessons[rows], self.units[rows])
 
 
@@ -150,7 +149,7 @@ class Matrix:
         best = np.lexsort((-owners, -cosines))[:limit]
         return dict(zip(owners[best].tolist(), cosines[best].tolist(), strict=True))
 
-    def copy(self) -> "Matrix":
+    def copy(self) -> Matrix:
         """Return a matrix that shares only what never changes."""
         twin = copy.copy(self)
         twin._cells, twin._places = self._cells.copy(), self._places.copy()

@@ -6,13 +6,11 @@ from collections.abc import Callable, Collection
 from concurrent.futures import Future
 from dataclasses import dataclass
 from sqlite3 import Connection
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from agentexperience.sqlite.rows import json
 from agentexperience.sqlite.statements import sql
 from agentexperience.vectors.matrix import Matrix
-
-T = TypeVar("T")
 
 _SEARCHES_BEFORE_CLUSTERING = 8
 """A command that searches once would never gain from it."""
@@ -51,7 +49,7 @@ class Mirror:
     def bytes(self) -> int:
         return sum(held.matrix.bytes for held in tuple(self._held.values()))
 
-    def use(self, connection: Connection, key: Key, work: Callable[[Matrix], T]) -> T | Future[None]:
+    def use[T](self, connection: Connection, key: Key, work: Callable[[Matrix], T]) -> T | Future[None]:
         """Call `work` with the matrix of this transaction's snapshot, which must not have been read yet.
 
         While another thread is loading, return a future to wait for before trying again. So loading takes

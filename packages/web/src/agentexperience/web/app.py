@@ -15,9 +15,9 @@ from agentexperience.core.flows.runtime import cause
 from agentexperience.web import changes, guard, pages, render
 from agentexperience.web.visit import Visit, permissions
 
-Identify = Callable[[Request], MaybeAwaitable[Identity | None]]
-Allow = Iterable[str] | Callable[[Request, Identity], MaybeAwaitable[Iterable[str]]]
-View = Callable[[Visit], Awaitable[Response]]
+type Identify = Callable[[Request], MaybeAwaitable[Identity | None]]
+type Allow = Iterable[str] | Callable[[Request, Identity], MaybeAwaitable[Iterable[str]]]
+type View = Callable[[Visit], Awaitable[Response]]
 
 _STATIC = Path(__file__).parent / "static"
 _OUTAGE = "The store failed or did not answer. Try again; the server's log has the cause."

@@ -1,6 +1,5 @@
 """A POST's fields, from a page's form or from JSON."""
 
-from typing import TypeVar
 from urllib.parse import parse_qsl
 
 import msgspec
@@ -10,11 +9,10 @@ from starlette.requests import Request
 from agentexperience.core import UsageError
 from agentexperience.web.guard import is_json
 
-_T = TypeVar("_T", bound=msgspec.Struct)
 _MOST_BYTES = 256 * 1024
 
 
-async def read(request: Request, kind: type[_T]) -> _T:
+async def read[T: msgspec.Struct](request: Request, kind: type[T]) -> T:
     body = bytearray()
     async for chunk in request.stream():
         body += chunk

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime, timedelta
-from typing import Any, TypeVar
+from typing import Any
 from uuid import UUID
 
 import click
@@ -25,7 +25,6 @@ from agentexperience.core import (
 )
 from agentexperience.core.record.time import Instant
 
-_T = TypeVar("_T")
 _OPTIONS = {
     "Reason": "--reason",
     "RecipientScope": "the recipient (--to-team, --to-agent, --to-user)",
@@ -101,7 +100,7 @@ def _grants_table(*grants: Grant) -> str:
     return table([("GRANT", "RECORD", "RECIPIENT", "LEVEL", "STATE", "EXPIRES"), *rows])
 
 
-async def _whole(read: Callable[..., Awaitable[GrantPage[_T]]], id: UUID | None) -> GrantPage[_T]:
+async def _whole[T](read: Callable[..., Awaitable[GrantPage[T]]], id: UUID | None) -> GrantPage[T]:
     page = await read(id)
     items = list(page.items)
     while page.next:

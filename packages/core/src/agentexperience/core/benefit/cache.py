@@ -4,7 +4,6 @@ import asyncio
 from collections import OrderedDict
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from typing import TypeAlias
 
 from agentexperience.core.benefit.policy import BenefitPolicy
 from agentexperience.core.benefit.results import Recent
@@ -12,7 +11,7 @@ from agentexperience.core.benefit.view import View
 from agentexperience.core.identity import Authorization, Scope
 from agentexperience.core.record.time import Duration, Instant
 
-Key: TypeAlias = tuple[Scope, Authorization]
+type Key = tuple[Scope, Authorization]
 
 _MOST_KEYS = 10_000
 _FEWEST_NEW_RUNS = 10

@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from math import sqrt
-from typing import TypeAlias
 from uuid import UUID
 
 import msgspec
@@ -14,7 +13,7 @@ from agentexperience.core.record.trials import UNKNOWN_MODEL, Arm, AssignmentRow
 from agentexperience.core.text import is_blank, ordinal
 
 _Z = 1.959963984540054
-_Kind: TypeAlias = str | tuple[Arm, bool]
+type _Kind = str | tuple[Arm, bool]
 """Why a run is left out, or else its arm and whether it verified."""
 
 

@@ -1,7 +1,7 @@
 """Lessons with what was measured of them, for a listing or an export."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Self, TypeAlias
+from typing import NamedTuple, Self
 from uuid import UUID
 
 import msgspec
@@ -16,7 +16,7 @@ from agentexperience.core.identity import Scope
 from agentexperience.core.record.listed import Listed
 from agentexperience.core.record.time import Instant
 
-Measurement: TypeAlias = Effect | Comparison
+type Measurement = Effect | Comparison
 """The second where the policy acts on the contract's estimate."""
 
 
@@ -78,7 +78,7 @@ class Export(LessonSet, frozen=True, kw_only=True):
     sync: Sync | None = None
 
 
-Sink: TypeAlias = Callable[[LessonSet], MaybeAwaitable[Sync | None]]
+type Sink = Callable[[LessonSet], MaybeAwaitable[Sync | None]]
 
 
 def exported(row: Listed, measured: Measurement, policy: BlockPolicy) -> ExportedLesson:

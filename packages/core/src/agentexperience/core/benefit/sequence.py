@@ -8,7 +8,6 @@ form a region that always holds the truth. The bounds here are that region's ext
 
 from functools import lru_cache
 from math import ceil, exp, lgamma, log, pi, sqrt
-from typing import TypeAlias
 
 from agentexperience.core.benefit.results import Interval
 from agentexperience.core.record.trials import Sums, Tally
@@ -19,7 +18,7 @@ FEWEST_FOR_A_MEAN = 10
 # Tightest at about 800 runs. It is wide at first, when skewed counts understate their variance.
 _MEAN_PRIOR = 0.01
 _LOG_PI = log(pi)
-_Counts: TypeAlias = tuple[int, int]
+type _Counts = tuple[int, int]
 """Hits and misses."""
 
 

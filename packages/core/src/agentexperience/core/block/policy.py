@@ -1,7 +1,7 @@
 """How a block is laid out, and how much it may show."""
 
 from collections.abc import Collection
-from typing import Literal, TypeAlias, get_args
+from typing import Literal, get_args
 from unicodedata import category
 
 import msgspec
@@ -10,9 +10,9 @@ from agentexperience.core.errors import UsageError
 from agentexperience.core.record.tools import LONGEST_ARGUMENT, is_showable_argument
 from agentexperience.core.text import is_blank, length
 
-Layout: TypeAlias = Literal["brief", "compact", "verbose"]
-Detail: TypeAlias = Literal["safe", "full"]
-FailureDetail: TypeAlias = Literal["class", "excerpt", "none"]
+type Layout = Literal["brief", "compact", "verbose"]
+type Detail = Literal["safe", "full"]
+type FailureDetail = Literal["class", "excerpt", "none"]
 
 _LONGEST_TOOL = 256
 
@@ -37,8 +37,8 @@ class BlockPolicy(msgspec.Struct, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         for setting, kind in (("layout", Layout), ("detail", Detail), ("failure_detail", FailureDetail)):
-            if getattr(self, setting) not in get_args(kind):
-                raise UsageError(f"{setting} must be one of {', '.join(map(repr, get_args(kind)))}")
+            if getattr(self, setting) not in get_args(kind.__value__):
+                raise UsageError(f"{setting} must be one of {', '.join(map(repr, get_args(kind.__value__)))}")
         for setting in ("max_records", "max_bytes"):
             limit = getattr(self, setting)
             if type(limit) is not int or limit < 1:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from datetime import timedelta
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Literal
 from uuid import UUID
 
 import msgspec
@@ -16,7 +16,7 @@ _STAGES = 8
 _STAGE_AGE = Duration.of(timedelta(minutes=5))
 _MOST_DELIVERIES = 200
 
-_Count: TypeAlias = Annotated[int, msgspec.Meta(ge=0)]
+type _Count = Annotated[int, msgspec.Meta(ge=0)]
 
 
 class ThreadPolicy(msgspec.Struct, frozen=True, kw_only=True):

@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol
 
 from agentexperience.core.capture.catch_all import split
 from agentexperience.core.record.note import Kind
 from agentexperience.core.record.runs import Call
 from agentexperience.core.record.tools import Scalar, ToolSpec
 
-Path: TypeAlias = tuple[str, ...]
+type Path = tuple[str, ...]
 
 _LONGEST_TOOL = 64
 _PLAIN_TOOL = re.compile(r"[A-Za-z_][A-Za-z0-9_.-]{0,63}")
@@ -23,8 +23,8 @@ class Field(NamedTuple):
     values: list[Scalar]
     is_list: bool
 
-    def same_as(self, other: "Field") -> bool:
-        return self == other and all(map(_equal, self.values, other.values))
+    def same_as(self, other: Field) -> bool:
+        return self == other and all(map(_equal, self.values, other.values, strict=True))
 
 
 def _equal(left: Scalar, right: Scalar) -> bool:

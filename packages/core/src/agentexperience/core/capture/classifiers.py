@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 from agentexperience.core.capture.failures import (
     EXIT_MEMBERS,
@@ -17,7 +17,7 @@ from agentexperience.core.capture.values import text_of
 from agentexperience.core.errors import UsageError
 from agentexperience.core.text import is_blank, is_storable
 
-Classifier: TypeAlias = Callable[[str, object], str | None]
+type Classifier = Callable[[str, object], str | None]
 """Takes a tool's name and its raw result, and gives an error class or None. It runs inline: keep it cheap."""
 
 _STATUS_MEMBERS = frozenset({"status", "statuscode", "status_code"})
@@ -102,7 +102,7 @@ def _code(text: str, names: frozenset[str], pattern: str) -> str | None:
     try:
         # Pairs keep repeated names, and numbers keep their spelling.
         parsed = json.loads(text, object_pairs_hook=tuple, parse_int=str, parse_float=str)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         codes = [match[match.lastindex or 0] for match in re.finditer(pattern, text)]
         return codes[-1] if codes else None
     members = parsed if isinstance(parsed, tuple) else ()

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
-Members = list[tuple[str, Any]]
+type Members = list[tuple[str, Any]]
 
 _STRING = r"""(?:"(?:[^"\\]|\\.)*+"?|'(?:[^'\\]|\\.)*+'?)"""
 _OPENING = r"\s*+(?:\{|(?:[A-Z]|namespace)[\w.]*+\((?=\w++=))"
@@ -24,7 +24,7 @@ def parse_json(text: str) -> Any:
         return None
     try:
         return json.loads(text)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
 
 

@@ -53,7 +53,7 @@ class OpenCall:
         *("_safe_class", "_secrets_seen", "_started_at", "_suspect", "_tool", "_digest"),
     )
 
-    def __init__(self, recorder: "Recorder", tool: str, at: Instant, attempt: int) -> None:
+    def __init__(self, recorder: Recorder, tool: str, at: Instant, attempt: int) -> None:
         self._recorder = recorder
         self._tool = tool
         self._started_at = at

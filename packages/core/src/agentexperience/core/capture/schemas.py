@@ -3,11 +3,14 @@
 import dataclasses
 import inspect
 import typing
+from annotationlib import Format, call_evaluate_function, get_annotations
 from collections.abc import Callable, Iterable, Mapping
 from enum import Enum
 from functools import lru_cache, partial
+from types import SimpleNamespace
 from typing import Annotated, Any, Literal
 
+from agentexperience.core.callbacks import signature_of
 from agentexperience.core.record.tools import Scalar, ToolSpec
 
 _DEEPEST = 4  # No argument is stored below this depth.
@@ -84,8 +87,8 @@ def from_function(fn: Callable[..., object], name: str | None = None) -> ToolSpe
 def _read_function(fn: Callable[..., object], name: str | None, bound: bool) -> ToolSpec:
     target = inspect.unwrap(fn.func if isinstance(fn, partial) else fn)
     try:
-        parameters = list(inspect.signature(fn).parameters.values())[bound:]
-    except (TypeError, ValueError):
+        parameters = list(signature_of(fn).parameters.values())[bound:]
+    except TypeError, ValueError:
         parameters = []
     namespace = getattr(target if inspect.isroutine(target) else type(target).__call__, "__globals__", {})
     declared = _Declared()
@@ -100,7 +103,7 @@ _cached = lru_cache(maxsize=512)(_read_function)
 
 def _evaluated(annotation: object, namespace: dict[str, Any]) -> object:
     """Resolve one annotation, so that a name imported only for type checking costs only its own argument."""
-    holder = type("Holder", (), {"__annotations__": {"value": annotation}})
+    holder = SimpleNamespace(__annotations__={"value": annotation})
     try:
         return typing.get_type_hints(holder, namespace, {})["value"]
     except Exception:
@@ -126,8 +129,8 @@ def _read_type(annotation: Any, path: tuple[str, ...], declared: _Declared) -> N
         else:
             for field, kind in _fields(annotation).items():
                 _read_type(kind, (*path, field), declared)
-    elif type(annotation).__name__ == "TypeAliasType":
-        _read_type(annotation.__value__, path, declared)
+    elif isinstance(annotation, typing.TypeAliasType):
+        _read_type(call_evaluate_function(annotation.evaluate_value, Format.FORWARDREF), path, declared)
 
 
 def _fields(kind: type) -> dict[str, object]:
@@ -136,6 +139,6 @@ def _fields(kind: type) -> dict[str, object]:
     if not (dataclasses.is_dataclass(kind) or issubclass(kind, dict) or hasattr(kind, "__struct_fields__")):
         return {}
     try:
-        return typing.get_type_hints(kind)
+        return typing.get_type_hints(kind, format=Format.FORWARDREF)
     except Exception:
-        return dict.fromkeys(inspect.get_annotations(kind))
+        return dict.fromkeys(get_annotations(kind, format=Format.STRING))

@@ -11,7 +11,7 @@ REDACTED = "[redacted]"
 COMMANDS = ("curl", "mysql", "mysqldump", "mysqladmin", "sshpass", "redis-cli")
 """Programs that take a password after a short option."""
 
-Span = tuple[int, int]
+type Span = tuple[int, int]
 
 NO_SECRETS = frozenset(
     {"", REDACTED, "null", "none", "true", "false", "undefined", "[]", "{}", "[…]", "bearer", "basic"}

@@ -3,18 +3,20 @@
 import functools
 import inspect
 from collections.abc import Awaitable, Callable
-from typing import Any, Protocol, TypeVar, cast
+from typing import Any, Protocol, cast
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+from agentexperience.core.callbacks import signature_of
 
 
 class Ends(Protocol):
     def end(self, *, result: object = None, error: BaseException | None = None) -> None: ...
 
 
-def recorded(function: Function, begin: Callable[[dict[str, Any]], Ends]) -> Function:
+def recorded[Function: Callable[..., Any]](
+    function: Function, begin: Callable[[dict[str, Any]], Ends]
+) -> Function:
     """Return `function` with its results and exceptions unchanged. `begin` is told of each call."""
-    signature = inspect.signature(function)
+    signature = signature_of(function)
     extras = next((p.name for p in signature.parameters.values() if p.kind is p.VAR_KEYWORD), None)
 
     def arguments(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:

@@ -1,11 +1,11 @@
 """Reading through grants. Everything else reads with `store.get`, which no grant widens."""
 
 import functools
-import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 from uuid import UUID
 
+from agentexperience.core.callbacks import signature_of
 from agentexperience.core.events import Event
 from agentexperience.core.flows.runtime import Runtime
 from agentexperience.core.identity import Scope
@@ -36,7 +36,7 @@ def report_lost_grants(runtime: Runtime) -> None:
 def with_permit(policy: Callable[..., Any], permit: Permit | None) -> Callable[..., Any]:
     """Give a risk policy the permit, if it has a parameter of that name."""
     try:
-        asks = "permit" in inspect.signature(policy).parameters
+        asks = "permit" in signature_of(policy).parameters
     except ValueError:  # A built-in has no signature.
         asks = False
     return functools.partial(policy, permit=permit) if asks else policy

@@ -7,7 +7,6 @@ import threading
 from array import array
 from collections.abc import Iterator, Sequence
 from numbers import Integral
-from operator import mul
 from typing import Any
 
 from agentexperience.core.callbacks import call
@@ -65,7 +64,7 @@ class Vectors:
         answers: Any = await call(embed if inspect.iscoroutinefunction(embed) else self._block, list(texts))
         try:
             vectors = [array("f", each.tolist() if hasattr(each, "tolist") else each) for each in answers]
-        except (TypeError, OverflowError):
+        except TypeError, OverflowError:
             raise ProviderError("the embedder must give a list of numbers for each text") from None
         if len(vectors) != len(texts):
             raise ProviderError(f"the embedder gave {len(vectors)} vectors for {len(texts)} texts")
@@ -105,7 +104,7 @@ class Vectors:
                 raise
             task.result()
         centre = self._centres.get(model_id)
-        return sum(map(mul, vector, centre)) / (math.hypot(*vector) or 1) if centre else None
+        return math.sumprod(vector, centre) / (math.hypot(*vector) or 1) if centre else None
 
     async def _learn(self, model_id: str) -> None:
         try:

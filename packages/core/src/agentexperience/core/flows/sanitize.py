@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -13,8 +13,6 @@ from agentexperience.core.record.runs import Call, Evaluation, FinishedRun
 from agentexperience.core.record.values import Evidence, Outcome
 from agentexperience.core.text import storable
 
-T = TypeVar("T")
-
 _CAPTURED_FIELDS: dict[type, tuple[str, ...]] = {
     FinishedRun: ("task", "calls", "result", "error"),
     Call: ("arguments", "result", "error"),
@@ -24,7 +22,7 @@ _CAPTURED_FIELDS: dict[type, tuple[str, ...]] = {
 }
 
 
-async def sanitized(value: T, sanitizer: Sanitizer) -> T:
+async def sanitized[T](value: T, sanitizer: Sanitizer) -> T:
     """Rewrite each captured text in `value`. Any fault is raised."""
     texts: dict[str, str] = {}
     rewritten(value, lambda text: texts.setdefault(text, text))

@@ -1,6 +1,5 @@
 """Checking what a store returned against the key ring, before any of it is believed."""
 
-from typing import TypeVar
 from uuid import UUID
 
 from msgspec.structs import replace
@@ -11,8 +10,6 @@ from agentexperience.core.record.index import Noted
 from agentexperience.core.record.listed import Listed
 from agentexperience.core.signing.signatures import Fault, examine
 
-_Row = TypeVar("_Row", Noted, Listed)
-
 _REASONS = {
     Fault.UNKNOWN_KEY: "record {} is signed with a key that the ring does not hold",
     Fault.INVALID: "record {} does not match its signature",
@@ -20,7 +17,7 @@ _REASONS = {
 }
 
 
-def vetted(runtime: Runtime, row: _Row) -> _Row:
+def vetted[Row: (Noted, Listed)](runtime: Runtime, row: Row) -> Row:
     """Set the record's `trust`, and drop a note that no signature confirms."""
     if runtime.signing is None:
         return row

@@ -2,11 +2,9 @@
 
 import asyncio
 from collections.abc import Coroutine
-from typing import Any, TypeVar
+from typing import Any
 
 from agentexperience.core.observer import DEADLINE
-
-T = TypeVar("T")
 
 _GRACE = 1.0
 
@@ -18,17 +16,17 @@ class Tasks:
         self._running: set[asyncio.Task[Any]] = set()
         self._abandoned: dict[asyncio.Task[Any], str] = {}
 
-    def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+    def spawn[T](self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         task = asyncio.get_running_loop().create_task(work)
         self._running.add(task)
         task.add_done_callback(self._running.discard)
         return task
 
-    async def within(self, seconds: float, work: Coroutine[Any, Any, T], kind: str = "") -> T:
+    async def within[T](self, seconds: float, work: Coroutine[Any, Any, T], kind: str = "") -> T:
         """Await `work`, or raise `TimeoutError` on time even if it is slow to honour its cancellation."""
         return await self.finish(asyncio.get_running_loop().create_task(work), seconds, kind)
 
-    async def finish(self, task: asyncio.Task[T], seconds: float, kind: str = "") -> T:
+    async def finish[T](self, task: asyncio.Task[T], seconds: float, kind: str = "") -> T:
         """Do as `within` does, for a task that has been started."""
         late = True
         try:

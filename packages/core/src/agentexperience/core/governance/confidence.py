@@ -58,10 +58,10 @@ class Tally(msgspec.Struct, frozen=True):
     supporting: int = 0
     contradicting: int = 0
 
-    def __add__(self, other: "Tally") -> "Tally":
+    def __add__(self, other: Tally) -> Tally:
         return Tally(self.supporting + other.supporting, self.contradicting + other.contradicting)
 
-    def __sub__(self, other: "Tally") -> "Tally":
+    def __sub__(self, other: Tally) -> Tally:
         """Stop at zero: a record's history may have been written by hand."""
         supporting, against = self.supporting - other.supporting, self.contradicting - other.contradicting
         return Tally(max(supporting, 0), max(against, 0))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from datetime import datetime, timedelta
-from typing import Literal, TypeAlias, get_args
+from typing import Literal, get_args
 from unicodedata import category
 from uuid import UUID
 
@@ -20,7 +20,7 @@ from agentexperience.core.record.time import Duration, Instant, as_instant
 from agentexperience.core.record.tools import LONGEST_ARGUMENT, is_showable_argument
 from agentexperience.core.text import is_blank, is_storable
 
-AccessLog: TypeAlias = Literal["off", "best_effort", "required"]
+type AccessLog = Literal["off", "best_effort", "required"]
 
 MOST_ROWS = 500
 FIRST = Instant.parse("0001-01-02T00:00:00Z")
@@ -45,8 +45,10 @@ class GrantPolicy(msgspec.Struct, frozen=True, kw_only=True):
             raise UsageError(
                 f"max_lifetime must be a positive timedelta, at most {_LONGEST_LIFETIME.days} days"
             )
-        if self.access_log not in get_args(AccessLog):
-            raise UsageError(f"access_log must be one of {', '.join(map(repr, get_args(AccessLog)))}")
+        if self.access_log not in get_args(AccessLog.__value__):
+            raise UsageError(
+                f"access_log must be one of {', '.join(map(repr, get_args(AccessLog.__value__)))}"
+            )
         if self.access_log != "off" and not callable(self.on_lost):
             raise UsageError("an access log needs on_lost, a function for the rows that could not be written")
 

@@ -16,8 +16,8 @@ from agentexperience.core.record.time import Instant
 from agentexperience.core.record.update import Admission
 from agentexperience.core.record.values import Record
 
-Mode = Literal["Verified", "TrustHostSuppliedIdentifiers"]
-HostTrusted = Literal["Counted", "RecordedOnly"]
+type Mode = Literal["Verified", "TrustHostSuppliedIdentifiers"]
+type HostTrusted = Literal["Counted", "RecordedOnly"]
 
 _SHORTEST_KEY = 32
 
@@ -34,7 +34,10 @@ class ConfidencePolicy(msgspec.Struct, frozen=True, kw_only=True):
     """In seconds."""
 
     def __post_init__(self) -> None:
-        for name, known in (("mode", get_args(Mode)), ("host_trusted", get_args(HostTrusted))):
+        for name, known in (
+            ("mode", get_args(Mode.__value__)),
+            ("host_trusted", get_args(HostTrusted.__value__)),
+        ):
             if getattr(self, name) not in known:
                 raise UsageError(f"ConfidencePolicy.{name} must be {' or '.join(known)}")
         if not isinstance(self.engine, ConfidenceEngine | None):

@@ -1,7 +1,7 @@
 """The contract's way of joining the text and vector channels."""
 
 from collections.abc import Iterable
-from typing import Protocol, TypeVar
+from typing import Protocol
 from uuid import UUID
 
 from agentexperience.core.recall.ranking import unit
@@ -12,15 +12,12 @@ class Identified(Protocol):
     def id(self) -> UUID: ...
 
 
-T = TypeVar("T", bound=Identified)
-
-
 def vector_relevance(cosine: float) -> float:
     """Return 1 - distance / 2, from 0 to 1."""
     return unit((1 + cosine) / 2)
 
 
-def merged(
+def merged[T: Identified](
     text: Iterable[tuple[float, T]], vector: Iterable[tuple[float, T]], floor: float | None = None
 ) -> list[tuple[float, T]]:
     """List text's candidates, then the new ones by vector. One in both takes the higher relevance.

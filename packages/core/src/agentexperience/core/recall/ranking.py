@@ -69,7 +69,7 @@ def components(
         1.0 if candidate.status is Status.REINFORCED else 0.5,
         unit(fit(preferred, candidate.metadata)) if fit else 1.0,
     )
-    return tuple(map(Component, _KINDS, values, msgspec.structs.astuple(policy.weights)))
+    return tuple(map(Component, _KINDS, values, msgspec.structs.astuple(policy.weights), strict=True))
 
 
 def score(parts: tuple[Component, ...]) -> float:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from operator import itemgetter
-from typing import Literal, TypeAlias
+from typing import Literal
 from uuid import UUID
 
 import msgspec
@@ -13,7 +13,7 @@ from agentexperience.core.recall.ranking import score
 from agentexperience.core.recall.steering import HARMFUL, Steering, lifted
 from agentexperience.core.record.index import Candidate
 
-Scored: TypeAlias = tuple[float, Candidate]
+type Scored = tuple[float, Candidate]
 """A candidate, after its relevance."""
 
 

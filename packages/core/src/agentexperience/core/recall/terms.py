@@ -2,20 +2,16 @@
 
 import functools
 import re
-import sys
 import threading
 import unicodedata
 from collections import Counter
 from itertools import filterfalse
 from typing import NamedTuple
 
+from Stemmer import Stemmer
+
 from agentexperience.core.recall.opening import OPENING_TURNS, SEPARATOR, turns_of
 from agentexperience.core.record.index import PHRASING
-
-if sys.version_info < (3, 15):
-    from Stemmer import Stemmer
-else:
-    from snowballstemmer import stemmer as Stemmer
 
 # The English stop words of PostgreSQL, so that our terms agree with the contract's lexemes.
 STOP_WORDS = frozenset(

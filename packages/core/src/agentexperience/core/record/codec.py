@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from functools import cache
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 from uuid import UUID
 
 import msgspec
@@ -16,7 +16,6 @@ from agentexperience.core.record.values import Payload, Record, Status
 
 PAYLOAD_VERSION: Literal[1] = 1
 
-_T = TypeVar("_T")
 _READ_FAULTS = (msgspec.DecodeError, ValueError, OverflowError, RecursionError)
 _WRITE_FAULTS = (msgspec.EncodeError, TypeError, ValueError, OverflowError, RecursionError)
 
@@ -92,7 +91,7 @@ def to_json(value: object) -> bytes:
         raise _fault("write JSON", error) from None
 
 
-def from_json(data: bytes | str, kind: type[_T]) -> _T:
+def from_json[T](data: bytes | str, kind: type[T]) -> T:
     """Read what `to_json` wrote."""
     try:
         return msgspec.json.decode(data, type=kind, dec_hook=_read_custom)
@@ -105,7 +104,7 @@ def to_builtins(value: object) -> Any:
     return msgspec.json.decode(to_json(value))
 
 
-def convert(builtins: object, kind: type[_T]) -> _T:
+def convert[T](builtins: object, kind: type[T]) -> T:
     """Read what `to_builtins` returned. Arguments are taken as they are."""
     try:
         return msgspec.convert(builtins, kind, dec_hook=_read_custom)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from enum import StrEnum
-from typing import Generic, TypeAlias, TypeVar
 from uuid import UUID
 
 import msgspec
@@ -10,8 +9,6 @@ import msgspec
 from agentexperience.core.record.grants import Grant, GrantEvent
 from agentexperience.core.record.ledger import Problem
 from agentexperience.core.record.time import Instant
-
-_T = TypeVar("_T")
 
 
 class GrantOutcome(StrEnum):
@@ -35,9 +32,9 @@ class GrantResult(msgspec.Struct, frozen=True):
     errors: tuple[Problem, ...] = ()
 
 
-class GrantPage(msgspec.Struct, Generic[_T], frozen=True):
+class GrantPage[T](msgspec.Struct, frozen=True):
     outcome: GrantOutcome
-    items: tuple[_T, ...] = ()
+    items: tuple[T, ...] = ()
     next: str | None = None
     """Pass it as `after` for the next page. None on the last."""
     errors: tuple[Problem, ...] = ()
@@ -66,5 +63,5 @@ class GrantQuery(msgspec.Struct, frozen=True):
     limit: int
 
 
-DecideGrant: TypeAlias = Callable[[GrantFacts], tuple[GrantResult, GrantEvent | None]]
+type DecideGrant = Callable[[GrantFacts], tuple[GrantResult, GrantEvent | None]]
 """Gives the answer, and the event to write with the answer's grant, if any."""

@@ -2,15 +2,13 @@
 
 from collections.abc import Sequence
 from enum import StrEnum
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 from uuid import UUID
 
 import msgspec
 
 from agentexperience.core.identity import Scope
 from agentexperience.core.record.time import Instant
-
-_T = TypeVar("_T")
 
 
 class Disclosure(StrEnum):
@@ -153,7 +151,7 @@ def _encoded(value: object) -> str | None:
     return msgspec.json.encode(value).decode() if value else None
 
 
-def _decoded(text: str | None, kind: type[_T], empty: _T) -> _T:
+def _decoded[T](text: str | None, kind: type[T], empty: T) -> T:
     try:
         return empty if text is None else msgspec.json.decode(text, type=kind)
     except msgspec.DecodeError:

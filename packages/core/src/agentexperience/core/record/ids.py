@@ -82,7 +82,7 @@ def rating_id(run_id: UUID, scope: Scope, principal: str) -> UUID:
 def as_id(value: UUID | str) -> UUID:
     try:
         return value if isinstance(value, UUID) else UUID(value.strip())
-    except (ValueError, AttributeError):
+    except ValueError, AttributeError:
         raise UsageError(
             "an ID is a UUID, or its text such as 0b6a8a3f-1c2d-4f5e-9a70-3d1c9f2b8e41"
         ) from None

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 from uuid import UUID
 
 import msgspec
@@ -142,7 +142,7 @@ class ContractSearch(msgspec.Struct, frozen=True, kw_only=True):
     minimum_matched_terms: int = 3
 
 
-History: TypeAlias = dict[str, list[dict[str, Any]]]
+type History = dict[str, list[dict[str, Any]]]
 """The rows that stand beside some records, by the name of their table in PostgreSQL."""
 
 

@@ -1,6 +1,6 @@
 """What we keep beside a record: its steps and fixes, in words that the host wrote."""
 
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import msgspec
 
@@ -11,10 +11,10 @@ NOTE_VERSION = 1
 CANCELLED = "CancelledError"
 """The class of a call that its caller stopped. That says nothing of its arguments, so no lesson tells it."""
 
-Change: TypeAlias = Literal["changed", "another", "added", "removed"]
+type Change = Literal["changed", "another", "added", "removed"]
 """`another` is a change to a value from the same tool as the one that failed."""
 
-Kind: TypeAlias = Literal["text", "a number", "a boolean", "null", "a list", "an object"]
+type Kind = Literal["text", "a number", "a boolean", "null", "a list", "an object"]
 
 
 class _Part(msgspec.Struct, frozen=True, omit_defaults=True):

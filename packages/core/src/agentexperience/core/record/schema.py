@@ -12,7 +12,7 @@ from agentexperience.core.text import WHITESPACE
 
 CONTRACT_VERSION = "1.5"
 
-Schema = dict[str, Any]
+type Schema = dict[str, Any]
 
 _ARGUMENT_DEPTH = 4
 _CLOCK = "([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]"

@@ -1,6 +1,5 @@
 """What the host declared about a tool."""
 
-from typing import TypeAlias
 from unicodedata import category
 
 import msgspec
@@ -10,7 +9,7 @@ from agentexperience.core.text import WHITESPACE
 LONGEST_ARGUMENT = 64
 _NOT_IN_AN_ARGUMENT = WHITESPACE + '=(),"\\'
 
-Scalar: TypeAlias = str | int | float | bool | None
+type Scalar = str | int | float | bool | None
 
 
 class ToolSpec(msgspec.Struct, frozen=True):

@@ -58,7 +58,7 @@ class Measured(msgspec.Struct, frozen=True, kw_only=True):
 class Tallies(msgspec.Struct, frozen=True, kw_only=True):
     overall: Arms = Arms()
     lessons: tuple[Measured, ...] = ()
-    by_model: Mapping[str, "Tallies"] = {}
+    by_model: Mapping[str, Tallies] = {}
     """The same for the runs of each model, when that was asked for."""
 
 
@@ -88,7 +88,7 @@ class Usage(msgspec.Struct, frozen=True, array_like=True):
     tool_calls: int = 0
     tokens: int | None = None
 
-    def __add__(self, other: "Usage") -> "Usage":
+    def __add__(self, other: Usage) -> Usage:
         tokens = [each for each in (self.tokens, other.tokens) if each is not None]
         return Usage(
             self.failed_calls + other.failed_calls,
@@ -157,7 +157,9 @@ def tallies_from(rows: Iterable[Sequence[Any]], *, by_model: bool) -> Tallies:
             named[lesson] = id, task_id
         for group in (None, model or UNKNOWN_MODEL) if by_model else (None,):
             before = sums[group].get((lesson, arm))
-            sums[group][lesson, arm] = numbers if before is None else list(map(add, before, numbers))
+            sums[group][lesson, arm] = (
+                numbers if before is None else list(map(add, before, numbers, strict=True))
+            )
 
     def tallies(group: str | None) -> Tallies:
         def arms(lesson: int | None) -> Arms:

@@ -58,7 +58,7 @@ class Update(msgspec.Struct, frozen=True, kw_only=True):
             return f"machine:{self.run_id}:{self.verification_round_id}"
         return f"human:{self.reviewer_identity}:{self.run_id}"
 
-    def uncounted(self) -> "Update":
+    def uncounted(self) -> Update:
         return replace(
             self,
             new_reuse_confidence=self.prior_reuse_confidence,

@@ -3,7 +3,6 @@
 from array import array
 from collections.abc import Callable, Sequence
 from enum import StrEnum
-from typing import TypeAlias
 from uuid import UUID
 
 import msgspec
@@ -11,7 +10,7 @@ import msgspec
 from agentexperience.core.record.index import Candidate
 from agentexperience.core.record.values import Record
 
-Vector: TypeAlias = "array[float]"
+type Vector = array[float]
 """32-bit floats. They need not be normalized, and may all be zero."""
 
 BACKGROUND_SAMPLE = 1024

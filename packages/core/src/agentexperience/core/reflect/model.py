@@ -103,7 +103,7 @@ def _answer(text: str) -> _Answer:
         text = fenced[1]
     try:
         return msgspec.convert(json.loads(text, object_pairs_hook=_members, parse_constant=_refuse), _Answer)
-    except (ValueError, RecursionError, msgspec.ValidationError):
+    except ValueError, RecursionError, msgspec.ValidationError:
         raise ReflectionError(Failure.UNPARSEABLE) from None
 
 

@@ -41,7 +41,7 @@ def message(record: Record, version: int) -> bytes:
                 sha256(content(record, version)).digest() if version > 1 else b"",
             )
         )
-    except (KeyError, UnicodeError, struct.error):
+    except KeyError, UnicodeError, struct.error:
         raise FormatError("cannot sign a record: it holds a value that has no encoding") from None
 
 

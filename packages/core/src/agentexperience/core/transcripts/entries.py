@@ -128,7 +128,7 @@ class _Cursor:
         if self.text.startswith(("{", "["), start):
             try:
                 return _DECODER.raw_decode(self.text, start)[1]
-            except (ValueError, RecursionError):
+            except ValueError, RecursionError:
                 pass
         return self.value_end(start)
 
@@ -258,7 +258,7 @@ def _documents(cursor: _Cursor) -> Iterator[Entry]:
         yield Entry(number=number, line=cursor.line, fault=f"{error}{_REST}")
 
 
-def read_entries(stream: IO[bytes], limits: ReadLimits | None = None) -> Generator[Entry, None, None]:
+def read_entries(stream: IO[bytes], limits: ReadLimits | None = None) -> Generator[Entry]:
     """Read a JSON array, JSON Lines or JSON objects. A stream that is none of them raises `FormatError`."""
     source = io.TextIOWrapper(stream, encoding="utf-8-sig", errors="surrogateescape")
     try:

@@ -62,7 +62,7 @@ def unpacked(value: object) -> Any:
     if isinstance(value, str):
         try:
             return json.loads(value)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             pass
     return value
 

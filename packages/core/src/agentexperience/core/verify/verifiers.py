@@ -1,7 +1,7 @@
 """Verifiers: how a host says whether a finished run succeeded."""
 
 from collections.abc import Callable
-from typing import Protocol, TypeAlias
+from typing import Protocol
 from uuid import UUID
 
 import msgspec
@@ -47,7 +47,7 @@ class Verifier(Protocol):
         """Return None when there is nothing to say, and the run is not stored."""
 
 
-AnyVerifier: TypeAlias = Callable[[FinishedRun, Round], MaybeAwaitable[Verdict | None]]
+type AnyVerifier = Callable[[FinishedRun, Round], MaybeAwaitable[Verdict | None]]
 """A `Verifier`, or a host's sync function of the same arguments."""
 
 

@@ -57,7 +57,7 @@ def framed(*parts: str | None) -> bytes:
 
 
 @cache
-def require_cryptography() -> tuple[type["AESGCM"], type[Exception]]:
+def require_cryptography() -> tuple[type[AESGCM], type[Exception]]:
     """Load the cipher and its error, or name the install command. A store without sealing never asks."""
     try:
         from cryptography.exceptions import InvalidTag

@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Self, TypeVar
+from typing import Self
 
 import msgspec
 
@@ -19,8 +19,6 @@ from agentexperience.postgres.sealing.keks import Kek, KekRing, Wrapped
 from agentexperience.postgres.sealing.keystore import NoKey
 from agentexperience.postgres.sealing.repository import KeyRepository, Swap
 
-_A = TypeVar("_A")
-_T = TypeVar("_T")
 _AT_ONCE = 16
 _LARGEST_BATCH = 500
 
@@ -107,11 +105,11 @@ class EnvelopeKeyStore:
         return Swap(ref, old, new)
 
 
-async def _each(work: Callable[[_A], Awaitable[_T]], items: Sequence[_A]) -> list[_T]:
+async def _each[A, T](work: Callable[[A], Awaitable[T]], items: Sequence[A]) -> list[T]:
     """Do `work` on each item in order, a few at a time, since a KEK may be a network call away."""
     if len(items) == 1:
         return [await work(items[0])]
-    done: list[_T] = []
+    done: list[T] = []
     for start in range(0, len(items), _AT_ONCE):
         for result in await asyncio.gather(
             *map(work, items[start : start + _AT_ONCE]), return_exceptions=True

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from agentexperience.core.errors import StoreError, UsageError
 from agentexperience.postgres.sealing.cipher import KeyRef
@@ -17,7 +17,6 @@ from agentexperience.postgres.sealing.keks import Wrapped
 from agentexperience.postgres.sealing.keystore import NoKey
 from agentexperience.postgres.sealing.repository import Swap, digest, in_order, listed, owner, statements
 
-_T = TypeVar("_T")
 _APPLICATION_ID = 1095063883
 _BUSY_SECONDS = 30.0
 _sql = statements("sqlite.sql", "sqlite3")
@@ -32,7 +31,7 @@ class _Worker:
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="agentexperience-keys")
         self._connection: sqlite3.Connection | None = None
 
-    async def run(self, work: Callable[..., _T], *args: Any) -> _T:
+    async def run[T](self, work: Callable[..., T], *args: Any) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._thread, self._do, work, *args)
 
     def close(self) -> None:
@@ -40,7 +39,7 @@ class _Worker:
         if self._connection:
             self._connection.close()
 
-    def _do(self, work: Callable[..., _T], *args: Any) -> _T:
+    def _do[T](self, work: Callable[..., T], *args: Any) -> T:
         try:
             self._connection = self._connection or _connect(self._path, self._create)
             with self._connection:

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import partial
-from typing import Literal, TypeVar
+from typing import Literal
 from uuid import UUID
 
 from agentexperience.core.errors import UsageError
@@ -30,8 +30,7 @@ from agentexperience.core.record.ids import as_id, new_id
 from agentexperience.core.record.ledger import ERASED, Problem
 from agentexperience.core.record.time import Instant, as_instant
 
-_Row = TypeVar("_Row", Grant, GrantAccess)
-_Decide = Callable[[GrantEvent, GrantFacts], tuple[GrantResult, GrantEvent | None]]
+type _Decide = Callable[[GrantEvent, GrantFacts], tuple[GrantResult, GrantEvent | None]]
 
 
 class Grants:
@@ -187,14 +186,14 @@ class Grants:
         self._report("grant.issue" if action == "Issued" else "grant.revoke", result, ids)
         return result
 
-    async def _page(
+    async def _page[Row: (Grant, GrantAccess)](
         self,
-        read: Callable[[Access, GrantQuery], Awaitable[Sequence[_Row]]],
-        when: Callable[[_Row], Instant],
+        read: Callable[[Access, GrantQuery], Awaitable[Sequence[Row]]],
+        when: Callable[[Row], Instant],
         id: UUID | str | None,
         limit: int,
         after: str | None,
-    ) -> GrantPage[_Row]:
+    ) -> GrantPage[Row]:
         key: UUID | None = None if id is None else as_id(id)
         start = _position(after)
         if errors := (*grants.limit_problems(limit), *(empty_ids(ExperienceId=key) if key else ())):

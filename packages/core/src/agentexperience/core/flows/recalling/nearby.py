@@ -4,7 +4,7 @@ import asyncio
 import heapq
 from collections.abc import Callable, Collection, Coroutine
 from operator import itemgetter
-from typing import Any, TypeVar
+from typing import Any
 from uuid import UUID
 
 from agentexperience.core.flows.embedding import MAX_IN_FLIGHT, ProviderError, Vectors
@@ -18,8 +18,6 @@ from agentexperience.core.recall.merge import merged, vector_relevance
 from agentexperience.core.recall.selection import Scored
 from agentexperience.core.recall.terms import LONG_REQUEST, embedded_text
 from agentexperience.core.record.vectors import Fallback, Neighbours, Vector, VectorQuery
-
-T = TypeVar("T")
 
 _SHARE_OF_RECALL = 0.7
 """The rest of the recall's time is kept for reading the winners."""
@@ -129,7 +127,7 @@ class VectorSearch:
         nearest = [(cosines[each.id], each) for each in candidates]
         return Neighbours(nearest=nearest, sampled=min(len(nearest), 1), mismatch=similar.mismatch)
 
-    def _start(self, work: Callable[[], Coroutine[Any, Any, T]]) -> asyncio.Task[T]:
+    def _start[T](self, work: Callable[[], Coroutine[Any, Any, T]]) -> asyncio.Task[T]:
         vectors = self._vectors
         if vectors.lookups >= MAX_IN_FLIGHT:
             raise ProviderError(f"{MAX_IN_FLIGHT} embedder and index calls are in flight already")
@@ -142,5 +140,5 @@ class VectorSearch:
         task.add_done_callback(ended)
         return task
 
-    async def _finish(self, task: asyncio.Task[T]) -> T:
+    async def _finish[T](self, task: asyncio.Task[T]) -> T:
         return await self._runtime.tasks.finish(task, self._deadline - self._clock())

@@ -73,7 +73,7 @@ class Conclusion:
         return await asyncio.shield(self._task) if self._task and outcome is _PENDING else outcome
 
     @staticmethod
-    async def together(runtime: Runtime, access: Access, all: Sequence["Conclusion"]) -> list[Finalization]:
+    async def together(runtime: Runtime, access: Access, all: Sequence[Conclusion]) -> list[Finalization]:
         """End the runs and store them in one transaction, raising if the store fails."""
         if any(each._access != replace(access, transaction=None) for each in all):
             raise UsageError("runs that are finalized together must come from the same acting_as()")
@@ -87,7 +87,7 @@ class Conclusion:
 
     @staticmethod
     async def _together(
-        runtime: Runtime, access: Access, all: Sequence["Conclusion"], operations: Sequence[Operation]
+        runtime: Runtime, access: Access, all: Sequence[Conclusion], operations: Sequence[Operation]
     ) -> list[Finalization]:
         drafts = []
         for each, operation in zip(all, operations, strict=True):
