@@ -10,6 +10,7 @@ from tools.soak.faults import Fault, Faults
 from tools.soak.fleet import Fleet
 from tools.soak.ledger import Faulted
 from tools.soak.plan import Plan
+from tools.soak.worker import DIMENSION
 from tools.testdb import Db, Server
 from tools.testdb.proxy import proxy
 
@@ -21,6 +22,8 @@ async def on_sqlite(plan: Plan, database: Path, ledger: Path) -> None:
 
 
 async def on_postgres(plan: Plan, server: Server, database: Db, ledger: Path) -> None:
+    async with Memory(database.owner_url) as owner:
+        await owner.migrate(dimension=DIMENSION)
     async with proxy(server.address) as between:
         await _soak(plan, database.via(between.port).app_url, faults.of_postgres(server, between), ledger)
 

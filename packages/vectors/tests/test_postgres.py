@@ -51,8 +51,8 @@ def ids_of(near):
     return [candidate.id for _, candidate in near.nearest]
 
 
-async def fill(store, vectors, scope=SCOPE):
-    """Store a record of its own wording for each vector, and return the records."""
+async def fill(store, vectors, scope=SCOPE, *, task_id=None):
+    """Store a record for each vector. Without a `task_id`, each has its own wording and lesson."""
     async with Memory(":memory:") as scratch:
         mine = scratch.acting_as(Identity(principal="svc", scope=scope))
         async with mine.run("triage", task="the refund is stuck", recall=False) as run:
@@ -60,7 +60,7 @@ async def fill(store, vectors, scope=SCOPE):
             run.verdict(True)
         [listed], _ = await scratch.store.page(access(scope), statuses=["Validated"], limit=1)
     records = [replace(listed.record, id=uuid4()) for _ in vectors]
-    records = [replace(each, task_id=each.id.hex) for each in records]
+    records = [replace(each, task_id=task_id or each.id.hex) for each in records]
     await store.insert(access(scope), [entry_for(each, None, (), scratch.settings.block) for each in records])
     await PostgresVectors(store).write(access(scope), list(map(embedding, records, vectors, strict=True)))
     return records
@@ -134,6 +134,35 @@ async def test_skipped_lessons_and_ineligible_records_take_no_place(database, st
 
     assert (head.id, ids_of(rest), rest.sampled) == (skipped.id, [kept.id], 2)
     assert await index.write(access(), [embedding(revoked, [1, 0])]) == [Write("Stale", 2)]
+
+
+async def test_lessons_behind_any_number_of_skipped_copies_are_found_without_passing_them(
+    database, pool, store, index
+):
+    await migrate(database.owner_url, dimension=2)
+    await fill(store, scattered(2500, 2) / 100 + [1, 0], task_id="common")
+    rare = await fill(store, [[1, 1], [0, 1]])
+    [(_, common)] = (await index.nearest(access(), query([1, 0], limit=1))).nearest
+
+    rest = await index.nearest(access(), query([1, 0], skip_lessons=[common.lesson]))
+    every = [common.lesson, *(head.lesson for _, head in rest.nearest)]
+
+    assert (ids_of(rest), await walks(pool)) == ([each.id for each in rare], 1)
+    assert (await index.nearest(access(), query([1, 0], skip_lessons=every))).nearest == []
+
+
+@pytest.mark.parametrize("indexed", [False, True])
+async def test_among_many_lessons_the_nearest_behind_the_skipped_one_come_first(
+    database, store, index, indexed
+):
+    await migrate(database.owner_url, vectors=True, dimension=2 if indexed else None)
+    await fill(store, scattered(500, 2) / 1000 + [1, 0], task_id="common")
+    others = await fill(store, [[1, 0.1 + place / 100] for place in range(600)])
+    [(_, common)] = (await index.nearest(access(), query([1, 0], limit=1))).nearest
+
+    rest = await index.nearest(access(), query([1, 0], limit=3, skip_lessons=[common.lesson]))
+
+    assert ids_of(rest) == [each.id for each in others[:3]]
 
 
 async def test_the_background_is_kept_until_the_scope_has_grown(store, index):

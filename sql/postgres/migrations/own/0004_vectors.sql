@@ -43,6 +43,36 @@ LANGUAGE sql STABLE AS $$
      WHERE w.number = p_number AND w.lent_until > p_now AND octet_length(w.key) = 37
 $$;
 
+-- The vectors of a wording's best few copies. They have the same terms, so one may stand for all.
+CREATE FUNCTION agent_experience_python.vectors_of(p_number bigint, p_slot integer)
+RETURNS TABLE (model_id text, dimension integer, embedding @vector_schema@.vector)
+LANGUAGE sql STABLE AS $$
+    SELECT e.model_id, e.dimension, e.embedding
+      FROM (SELECT experience_id, whole FROM agent_experience_python.copies WHERE number = p_number AND slot = p_slot
+             ORDER BY confidence DESC, updated_at DESC LIMIT 16) c,
+           LATERAL (SELECT model_id, dimension, embedding FROM agent_experience.experience_embeddings
+                     WHERE experience_id = c.experience_id OFFSET 0) e
+     WHERE c.whole
+$$;
+
+-- The sign keeps look-ups by slot off this index.
+CREATE INDEX wordings_by_lesson ON agent_experience_python.wordings ((-number), lesson);
+
+-- The first slots whose lessons are not skipped, found without reading those that are.
+CREATE FUNCTION agent_experience_python.slots_outside(p_number bigint, p_skip bigint[], p_limit integer)
+RETURNS integer[] LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT w.slot
+          FROM (SELECT int8range(NULL, NULL)::int8multirange - range_agg(int8range(lesson, lesson, '[]'))
+                  FROM unnest(p_skip) lesson) outside (gaps),
+               unnest(gaps) gap,
+               LATERAL (SELECT slot FROM wordings
+                         WHERE -number = -p_number AND lesson >= coalesce(lower(gap), -9223372036854775808)
+                           AND lesson <= coalesce(upper(gap) - 1, 9223372036854775807) OFFSET 0) w
+         LIMIT p_limit);
+END $$;
+
 CREATE FUNCTION agent_experience_python.cosine(a @vector_schema@.vector, b @vector_schema@.vector) RETURNS float8
 LANGUAGE sql IMMUTABLE
 RETURN 1 - coalesce(nullif(a OPERATOR(@vector_schema@.<=>) b, 'NaN'), 1);
@@ -114,7 +144,7 @@ RETURN format(
     '                 WHERE dimension = %s'
     '                   AND (ARRAY[tenant_id, application_id, project_id, team_id, agent_id, user_id, model_id] = $2'
     '                        OR $6 AND ARRAY[tenant_id, application_id, project_id, model_id] = $2[1:3] || $2[7])'
-    '                 ORDER BY %s OPERATOR(%s.<=>) %s OFFSET 0) walked'
+    '                 ORDER BY %s OPERATOR(%s.<=>) %s LIMIT $7) walked'
     '         WHERE slot IS NOT NULL LIMIT $5) kept',
     p_width, agent_experience_python.hnsw_operand('embedding', p_width), $name$@vector_schema@$name$,
     agent_experience_python.hnsw_operand('$1', p_width));
@@ -125,7 +155,7 @@ BEGIN
     EXECUTE format($function$
         CREATE FUNCTION agent_experience_python.walk(
             p_vector @vector_schema@.vector, p_scope_and_model text[], p_number bigint, p_skip bigint[], p_limit integer,
-            p_borrows boolean, OUT slots integer[], OUT cosines float8[]
+            p_borrows boolean, p_depth integer, OUT slots integer[], OUT cosines float8[]
         ) LANGUAGE plpgsql SET enable_sort = off AS %L
     $function$, $body$
         DECLARE
@@ -138,7 +168,7 @@ BEGIN
                                          width, agent_experience_python.walk_statement(width)), '')
                   FROM unnest('{256,384,512,768,1024,1536,3072}'::integer[]) width) || $body$
             ELSE
-                EXECUTE walk_statement(v_width) INTO slots, cosines USING $1, $2, $3, $4, $5, $6;
+                EXECUTE walk_statement(v_width) INTO slots, cosines USING $1, $2, $3, $4, $5, $6, $7;
             END CASE;
         END $body$);
 END $$;
@@ -160,6 +190,10 @@ DECLARE
     v_number bigint;
     v_now timestamptz := clock_timestamp();
     v_borrows boolean;
+    v_few constant integer := 500;
+    v_outside integer[];
+    v_depth integer;  -- How many of the nearest vectors may be looked at, if not all.
+    v_searched boolean := false;
 BEGIN
     SELECT s.number, s.epoch, EXISTS (SELECT FROM wordings w WHERE w.number = s.number AND lent_until > v_now)
       INTO v_number, epoch, v_borrows
@@ -200,16 +234,35 @@ BEGIN
         END IF;
     END IF;
 
+    -- A skipped lesson may have any number of copies, all nearer than the rest, and must not cost that many steps.
+    IF p_skip <> '{}' THEN
+        v_outside := slots_outside(v_number, p_skip, v_few + 1);
+        v_depth := p_limit + 2000;
+    END IF;
+    IF cardinality(v_outside) <= v_few THEN
+        SELECT array_agg(slot), array_agg(cosine) INTO slots, cosines
+          FROM (SELECT slot, cosine(embedding, v_vector)
+                  FROM (SELECT slot, e.embedding
+                          FROM unnest(v_outside) slot,
+                               LATERAL (SELECT embedding FROM vectors_of(v_number, slot)
+                                         WHERE model_id = p_model AND dimension = v_width LIMIT 1) e
+                         UNION ALL
+                        SELECT slot, embedding FROM vectors_lent(v_number, v_now)
+                         WHERE v_borrows AND model_id = p_model AND dimension = v_width AND lesson <> ALL (p_skip)) every
+                 ORDER BY 2 DESC, 1 LIMIT p_limit) kept;
+        v_searched := true;
     -- A walk passes over the other scopes' vectors too, each at several times the cost of one in a scan.
     -- Before 0.8, pgvector cannot resume a walk.
-    IF size > 1000 AND has_hnsw(v_width) AND @vector_schema@.vector_norm(v_vector) > 0
+    ELSIF size > 1000 AND has_hnsw(v_width) AND @vector_schema@.vector_norm(v_vector) > 0
        AND current_setting('hnsw.max_scan_tuples', true) IS NOT NULL
        AND (size >= 20000 OR size::float8 * size > 8 * p_limit * (
                SELECT reltuples FROM pg_class WHERE oid = 'agent_experience.experience_embeddings'::regclass))
     THEN
-        SELECT * INTO slots, cosines FROM walk(v_vector, p_scope || p_model, v_number, p_skip, p_limit, v_borrows);
+        SELECT * INTO slots, cosines
+          FROM walk(v_vector, p_scope || p_model, v_number, p_skip, p_limit, v_borrows, v_depth);
+        v_searched := p_skip <> '{}' OR coalesce(cardinality(slots), 0) = p_limit;
     END IF;
-    IF coalesce(cardinality(slots), 0) < p_limit THEN
+    IF NOT v_searched THEN
         SELECT array_agg(slot), array_agg(cosine) INTO slots, cosines
           FROM (SELECT slot, cosine
                   FROM (SELECT coalesce(lent, slot_of(experience_id, v_number, p_skip)) AS slot, cosine
@@ -218,7 +271,7 @@ BEGIN
                                  UNION ALL
                                 SELECT NULL, cosine(embedding, v_vector), slot FROM vectors_lent(v_number, v_now)
                                  WHERE v_borrows AND model_id = p_model AND dimension = v_width AND lesson <> ALL (p_skip)
-                                 ORDER BY 2 DESC, 1 OFFSET 0) sorted
+                                 ORDER BY 2 DESC, 1 LIMIT v_depth) sorted
                         OFFSET 0) placed
                  WHERE slot IS NOT NULL LIMIT p_limit) kept;
     END IF;
@@ -235,5 +288,5 @@ END $$;
 REVOKE EXECUTE ON FUNCTION
     agent_experience_python.read_nearest, agent_experience_python.unindexed_widths, agent_experience_python.walk,
     agent_experience_python.slot_of, agent_experience_python.vectors_in, agent_experience_python.lent_slot,
-    agent_experience_python.vectors_lent
+    agent_experience_python.vectors_lent, agent_experience_python.vectors_of, agent_experience_python.slots_outside
 FROM PUBLIC;

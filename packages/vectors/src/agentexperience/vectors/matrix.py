@@ -5,7 +5,7 @@ import copy
 import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import batched
 from typing import NamedTuple
 
 import numpy as np
@@ -34,10 +34,8 @@ def units(blobs: Sequence[bytes]) -> Floats:
     return _scaled(np.frombuffer(b"".join(blobs), STORED).reshape(len(blobs), -1))
 
 
-def batches[T](items: Iterable[T]) -> Iterator[list[T]]:
-    rest = iter(items)
-    while batch := list(islice(rest, _BATCH)):
-        yield batch
+def batches[T](items: Iterable[T]) -> Iterator[tuple[T, ...]]:
+    return batched(items, _BATCH, strict=False)
 
 
 def _scaled(vectors: Floats) -> Floats:
