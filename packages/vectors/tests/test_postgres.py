@@ -169,13 +169,13 @@ async def test_the_background_is_kept_until_the_scope_has_grown(store, index):
     vectors = scattered(200, 4) + 1
     await fill(store, vectors)
     first = await index.nearest(access(), query([5, 0, 0, 0]))
-    await fill(store, vectors[:3])
+    await fill(store, vectors[:19])
     second = await index.nearest(access(), query([5, 0, 0, 0]))
     await fill(store, vectors[:1])
     third = await index.nearest(access(), query([5, 0, 0, 0]))
 
     assert first.background == pytest.approx(units(vectors)[:, 0].mean(), abs=1e-5)
-    assert [first.sampled, second.sampled, third.sampled] == [200, 200, 204]
+    assert [first.sampled, second.sampled, third.sampled] == [200, 200, 220]
 
 
 async def test_another_model_or_width_is_reported_and_never_compared(store, index):

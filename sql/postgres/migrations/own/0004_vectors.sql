@@ -207,7 +207,7 @@ BEGIN
     IF epoch IS DISTINCT FROM p_epoch OR size < 50 OR EXISTS (
         SELECT FROM vectors_in(p_scope)
          WHERE model_id = p_model AND dimension = v_width AND updated_at > p_newest::timestamptz
-         ORDER BY updated_at OFFSET least(size / 50, 200) - 1
+         ORDER BY updated_at OFFSET least(size / 10, 200) - 1
     ) THEN
         SELECT count(*), max(updated_at)::text INTO size, newest
           FROM ((SELECT updated_at FROM vectors_in(p_scope) WHERE model_id = p_model AND dimension = v_width
@@ -219,7 +219,7 @@ BEGIN
           FROM (SELECT embedding
                   FROM (SELECT experience_id, embedding FROM vectors_in(p_scope)
                          WHERE model_id = p_model AND dimension = v_width ORDER BY updated_at DESC OFFSET 0) e
-                 WHERE slot_of(experience_id, v_number, '{}') IS NOT NULL
+                 WHERE v_number IN (SELECT number FROM copies WHERE experience_id = e.experience_id AND whole OFFSET 0)
                  UNION ALL
                 SELECT embedding FROM vectors_lent(v_number, v_now) WHERE model_id = p_model AND dimension = v_width
                  LIMIT p_sample) sample;
