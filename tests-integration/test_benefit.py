@@ -157,6 +157,27 @@ async def test_neither_a_recall_nor_closing_waits_for_an_estimate(open_memory, i
         await memory.close()
 
 
+async def test_a_deferred_refresh_comes_after_one_interval(open_memory, identity, measure, monkeypatch):
+    await measure(LEDGER)
+    await open_memory(holdout=0.1).acting_as(identity).benefit.estimate()
+    monkeypatch.setattr("agentexperience.core.flows.measuring.steering._CHEAP_RUNS", 1)
+
+    async def refreshes(*minutes):
+        began, now, events = datetime.now(UTC) + timedelta(hours=1), timedelta(0), []
+        memory = open_memory(holdout=0.1, clock=lambda: began + now, on_event=events.append)
+        mine = memory.acting_as(identity)
+        mine.benefit.defer_refresh()
+        for each in minutes:
+            now = timedelta(minutes=each)
+            assert harmful(await mine.recall(LEDGER))
+        await memory.close()
+        return [event.operation for event in events].count("benefit_refresh")
+
+    monkeypatch.setattr("agentexperience.core.flows.measuring.steering._GRACE", None)
+    assert await refreshes(0, 9) == 0
+    assert await refreshes(0, 10) == 1
+
+
 async def test_a_failed_refresh_keeps_the_verdicts_and_is_reported(
     open_memory, identity, measure, monkeypatch
 ):
@@ -263,6 +284,23 @@ async def test_an_export_is_written_through_a_link(mine, tmp_path, held):
 
     assert link.is_symlink()
     assert file.read_text("utf-8").endswith("Lessons: 0\n")
+
+
+async def test_an_export_keeps_a_private_file_private(mine, tmp_path):
+    file = tmp_path / "lessons.md"
+    file.touch(0o600)
+    before = file.stat().st_mode
+
+    await mine.benefit.export(file)
+
+    assert file.stat().st_mode == before
+
+
+async def test_a_failed_export_names_its_own_file(mine, tmp_path):
+    (tmp_path / "plain").touch()
+
+    with pytest.raises(OSError, match=r"lessons\.md"):
+        await mine.benefit.export(tmp_path / "plain" / "lessons.md")
 
 
 async def test_an_unconfirmed_lesson_is_left_out_of_an_export_or_fenced(open_memory, identity, measure):

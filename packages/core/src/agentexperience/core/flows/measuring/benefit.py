@@ -10,7 +10,7 @@ from agentexperience.core.block.listing import LessonPage
 from agentexperience.core.flows.measuring.estimates import read_contract_estimate, read_estimate
 from agentexperience.core.flows.measuring.export import export, measured
 from agentexperience.core.flows.measuring.recent import recent
-from agentexperience.core.flows.measuring.steering import learn_from
+from agentexperience.core.flows.measuring.steering import defer_refresh, learn_from
 from agentexperience.core.flows.runtime import Runtime
 from agentexperience.core.ports import Access
 
@@ -31,6 +31,13 @@ class Benefit:
         if provider is None:
             await learn_from(self._runtime, self._access, estimate, by_model)
         return estimate
+
+    def defer_refresh(self) -> None:
+        """Count the verdicts as fresh, so that a process which recalls once starts no sum of the holdout.
+
+        Recalls still go by the verdicts that the database keeps.
+        """
+        defer_refresh(self._runtime, self._access)
 
     async def recent(self, *, max_age: timedelta = timedelta(minutes=1), lessons: int = 50) -> Recent:
         """Return an estimate with its age, for a page. A large holdout is summed once in `max_age`.

@@ -1,14 +1,11 @@
 """Setting lessons beside what was measured of them, and exporting those that help."""
 
-import asyncio
 import os
 from collections.abc import AsyncIterator, Mapping
-from pathlib import Path
-from uuid import UUID, uuid4
+from uuid import UUID
 
 from msgspec.structs import asdict, replace
 
-from agentexperience.core.benefit import markdown
 from agentexperience.core.benefit.contract import ContractEstimate
 from agentexperience.core.benefit.export import (
     Export,
@@ -17,14 +14,13 @@ from agentexperience.core.benefit.export import (
     MeasuredPage,
     Measurement,
     Sink,
-    Sync,
     exported,
 )
 from agentexperience.core.benefit.results import Estimate, LessonEffect, Verdict
 from agentexperience.core.block.eligibility import unshowable
 from agentexperience.core.block.listing import MAX_LIMIT, LessonPage
 from agentexperience.core.callbacks import call
-from agentexperience.core.errors import UsageError
+from agentexperience.core.flows.measuring.export_file import markdown_sink
 from agentexperience.core.flows.measuring.steering import acted_on
 from agentexperience.core.flows.runtime import Runtime
 from agentexperience.core.flows.signing import vetted
@@ -33,15 +29,12 @@ from agentexperience.core.recall.indexing import lesson_number
 from agentexperience.core.record.listed import Listed, Position
 from agentexperience.core.record.time import Instant
 from agentexperience.core.record.values import ELIGIBLE, Status, Verification
-from agentexperience.core.text import is_blank
-
-_LARGEST_OLD = 64_000_000
 
 _STATUSES = tuple(status for status in Status if status in ELIGIBLE)
 
 
 async def export(runtime: Runtime, access: Access, to: str | os.PathLike[str] | Sink) -> Export:
-    sink = to if callable(to) else _markdown_sink(to, runtime.settings.benefit.export_over_any_file)
+    sink = to if callable(to) else markdown_sink(to, runtime.settings.benefit.export_over_any_file)
     now = runtime.now()
     if not access.permitted:
         return Export(scope=access.scope, exported_at=now, outcome="Denied")
@@ -117,42 +110,3 @@ def _usable(runtime: Runtime, access: Access, row: Listed, now: Instant) -> bool
         and record.payload.outcome.status == Verification.VERIFIED
         and unshowable(record, runtime.settings.eligibility, runtime.settings.block, now) is None
     )
-
-
-def _markdown_sink(path: object, over_any: bool) -> Sink:
-    if not isinstance(path, str | os.PathLike) or is_blank(os.fspath(path)):
-        raise UsageError("export needs a file's path, or a function that takes the lessons")
-    target = Path(path)
-    return lambda whole: asyncio.to_thread(
-        _rewrite, target, markdown.document(whole.scope, whole.lessons, whole.exported_at), over_any
-    )
-
-
-def _old_text(target: Path) -> str:
-    if not target.exists():
-        return ""
-    if not target.is_file() or target.stat().st_size > _LARGEST_OLD:
-        raise UsageError(
-            f"{target} is not a file of at most {_LARGEST_OLD:,} bytes, so it was left alone: name another"
-        )
-    return target.read_bytes().decode(errors="replace")
-
-
-def _rewrite(target: Path, text: str, over_any: bool) -> Sync:
-    """Replace a file so that a reader, or a crash, finds either all of the old one or all of the new."""
-    old = _old_text(target)
-    if not (over_any or is_blank(old) or markdown.is_export(old)):
-        raise UsageError(f"{target} is not an earlier export, so it was left alone: name another file")
-    real = Path(os.path.realpath(target))  # Replace a symlink's target, not the link.
-    temporary = real.with_name(f".{uuid4().hex}.tmp")
-    try:
-        with temporary.open("xb") as file:
-            file.write(text.encode(errors="replace"))
-            file.flush()
-            os.fsync(file.fileno())
-        temporary.replace(real)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, os.fspath(target)) from error
-    finally:
-        temporary.unlink(missing_ok=True)
-    return markdown.changes(old, text)

@@ -53,6 +53,10 @@ async def steering(runtime: Runtime, access: Access, model: str | None, seconds:
     return entry.view.of(model) or None
 
 
+def defer_refresh(runtime: Runtime, access: Access) -> None:
+    runtime.views.refreshed((access.scope, access.authorization), runtime.now())
+
+
 def count_run(runtime: Runtime, access: Access) -> None:
     """Note that one more run took part, which brings the next refresh nearer."""
     if acting(runtime):
@@ -103,7 +107,7 @@ async def _load(runtime: Runtime, access: Access, entry: Cached) -> None:
         kept = None if text is None else msgspec.json.decode(text, type=_Kept)
         if kept is not None and kept.basis == _basis(runtime) and not entry.loaded:
             entry.view = kept.view
-            if kept.view.runs >= _CHEAP_RUNS:
+            if entry.refreshed_at is None and kept.view.runs >= _CHEAP_RUNS:
                 entry.refreshed_at = min(Instant(kept.ticks), runtime.now())
     except Exception as error:
         with observe("benefit_refresh") as operation:
