@@ -1,18 +1,20 @@
 import asyncio
 import gc
 import json
-import os
+import random
 import re
 import subprocess
 import sys
 from pathlib import Path
+from uuid import UUID
 
 import pytest
 from click.testing import CliRunner
 
 from agentexperience.cli import main
 from agentexperience.cli.app import COMMANDS
-from agentexperience.core import Identity, Memory, Scope
+from agentexperience.core import BenefitPolicy, Identity, Memory, Scope, Settings
+from agentexperience.sqlite.trials import SqliteTrials
 
 REQUEST = "Release the stuck lock on the refunds ticket"
 TOOLS = [{"name": "release_lock", "input_schema": {"properties": {"strategy": {"enum": ["force", "drain"]}}}}]
@@ -36,14 +38,6 @@ def run(*arguments, entries=None, **settings):
 
 def listed(*arguments, **settings):
     return json.loads(run(*arguments, "--json", **settings).stdout)["items"]
-
-
-@pytest.fixture(autouse=True)
-def empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    for name in list(os.environ):
-        if name.startswith("AGENTEXPERIENCE_") or name.endswith("_ENVIRONMENT"):
-            monkeypatch.delenv(name)
 
 
 @pytest.mark.parametrize("source", ["option", "entry"])
@@ -400,6 +394,36 @@ def test_benefit_and_export_tell_what_the_holdout_measured():
     assert json.loads(run("benefit", "--json").stdout)["verdict"] == "Helps"
     assert run("export", "out.md").stdout == "Wrote 1 lesson to out.md: 1 added, 0 updated, 0 removed.\n"
     assert run("export", "none/out.md").stderr == "Error: none/out.md: No such file or directory\n"
+
+
+def test_a_recall_goes_by_the_stored_verdicts_and_sums_no_holdout(monkeypatch):
+    async def measure():
+        ids = random.Random(7)
+        idle = Settings(benefit=BenefitPolicy(enabled=False))
+        async with Memory("agentexperience.db", holdout=0.5, settings=idle) as memory:
+            mine = memory.acting_as(Identity.for_development("default"))
+            for _ in range(120):
+                async with mine.run("triage", task=REQUEST, run_id=UUID(int=ids.getrandbits(128))) as attempt:
+                    attempt.verdict(not attempt.block)
+        async with Memory("agentexperience.db", holdout=0.5) as memory:
+            await memory.acting_as(mine.identity).benefit.estimate()
+
+    async def tallies(*_, **__):
+        sums.append("begun")
+
+    run("import", entries=[logged()])
+    asyncio.run(measure())
+    sums = []
+    monkeypatch.setattr(SqliteTrials, "tallies", tallies)
+    found = json.loads(run("recall", REQUEST, "--json").stdout)
+
+    assert "release_lock" not in found["block"]
+    assert "MeasuredHarmful" in {each["reason"] for each in found["omitted"]}
+    assert sums == []
+
+
+def test_a_mistyped_command_is_answered_with_the_likely_one():
+    assert run("histroy").stderr == "Error: No such command 'histroy'. Did you mean 'history'?\n"
 
 
 def test_the_ring_in_the_environment_signs_an_import_and_checks_a_recall():

@@ -1,5 +1,4 @@
 import json
-import os
 
 import pytest
 from click.testing import CliRunner
@@ -14,11 +13,7 @@ def run(*arguments, requests=(), **settings):
 
 
 @pytest.fixture(autouse=True)
-def embedder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    for name in list(os.environ):
-        if name.startswith("AGENTEXPERIENCE_") or name.endswith("_ENVIRONMENT"):
-            monkeypatch.delenv(name)
+def embedder(monkeypatch):
     embedder = ScriptedEmbedder({"refund": ["money back"]})
     monkeypatch.setattr("agentexperience.vectors.LocalEmbedder", lambda: embedder)
     return embedder

@@ -1,6 +1,7 @@
 """The root command: it finds subcommands, and turns every failure into one line."""
 
 import os
+from collections import UserDict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -67,17 +68,15 @@ def _one_line_failures() -> Iterator[None]:
         raise failure(one_line(_describe(error))) from error
 
 
+class _LazyCommands(UserDict[str, Any]):
+    """`COMMANDS` as click looks them up. Each is imported when it is asked for."""
+
+    def __getitem__(self, name: str) -> Any:
+        module, _, attribute = self.data[name][0].partition(":")
+        return getattr(import_module(f"agentexperience.cli.commands.{module}"), attribute)
+
+
 class _Root(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted(COMMANDS)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
-            return None
-        module, _, attribute = COMMANDS[cmd_name][0].partition(":")
-        command: click.Command = getattr(import_module(f"agentexperience.cli.commands.{module}"), attribute)
-        return command
-
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
             formatter.write_dl([(name, COMMANDS[name][1]) for name in self.list_commands(ctx)])
@@ -91,7 +90,12 @@ class _Root(click.Group):
             return super().invoke(ctx)
 
 
-@click.group("agentexperience", cls=_Root, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    "agentexperience",
+    cls=_Root,
+    commands=_LazyCommands(COMMANDS),
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @shared_options
 def main() -> None:
     """Evidence-backed experience memory for AI agents.

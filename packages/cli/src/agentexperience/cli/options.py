@@ -67,6 +67,12 @@ def json_option[F: Callable[..., Any]](command: F) -> F:
     return click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")(command)
 
 
+def subtree_option[F: Callable[..., Any]](command: F) -> F:
+    """Add `--subtree`, passed as `subtree`."""
+    text = "Also in every scope that narrows this one by team, agent or user."
+    return click.option("--subtree", is_flag=True, help=text)(command)
+
+
 def id_argument[F: Callable[..., Any]](command: F) -> F:
     """Add a record's ID, passed as `id`."""
     return click.argument("id", type=click.UUID)(command)

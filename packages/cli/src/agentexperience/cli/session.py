@@ -1,67 +1,25 @@
 """Opening memory as the shared options describe it."""
 
 import asyncio
-import getpass
 from collections.abc import Awaitable, Callable, Iterable
-from uuid import UUID
 
-import click
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from agentexperience.cli.keys import with_keys
 from agentexperience.cli.options import shared
+from agentexperience.cli.scope import identity
 from agentexperience.cli.terminal import notice
 from agentexperience.core.capture.classifiers import Classifier
-from agentexperience.core.errors import MissingPackageError, UsageError
+from agentexperience.core.errors import MissingPackageError
 from agentexperience.core.events import Event
-from agentexperience.core.identity import Identity, Scope
 from agentexperience.core.memory import Memory
 from agentexperience.core.ports import Embedder
 from agentexperience.core.scoped import ScopedMemory
 from agentexperience.core.settings import Settings
 from agentexperience.core.signing.ring import KeyRing
 
-_NARROWING = ("team", "agent", "user")
 _RECALL_SECONDS = 30.0  # No agent is waiting, and each command starts with a cold database.
 _EMBED_SECONDS = 120.0
-
-
-def _principal() -> str:
-    try:
-        return f"cli:{getpass.getuser()}"
-    except OSError, KeyError:  # A container's user may have no name.
-        return "cli"
-
-
-def identity() -> Identity:
-    """Return who the command acts as. Without `--scope`, that is the development identity."""
-    narrowing = {name: shared(name) for name in _NARROWING}
-    if shared("scope") is None:
-        try:
-            developer = Identity.for_development("default")
-        except UsageError:
-            raise click.UsageError(
-                "outside development there is no default scope: pass --scope TENANT/APP/PROJECT"
-            ) from None
-        return replace(developer, scope=Scope(**asdict(developer.scope) | narrowing))
-    parts = [part.strip() for part in shared("scope").split("/")]
-    if len(parts) != 3 or not all(parts):
-        raise click.UsageError("--scope must be TENANT/APP/PROJECT, such as acme/support/refunds")
-    return Identity(principal=_principal(), scope=Scope(*parts, **narrowing))
-
-
-def scope_name() -> str:
-    """Describe the command's scope, for a result that may be empty only because the scope is another."""
-    scope = identity().scope
-    narrowed = [f"{name} {value}" for name in _NARROWING if (value := getattr(scope, name)) is not None]
-    name = f"scope {scope.tenant}/{scope.application}/{scope.project}"
-    if narrowed:
-        name += f" ({', '.join(narrowed)})"
-    return name if shared("scope") else f"{name} (the default; choose another with --scope)"
-
-
-def no_record(id: UUID) -> click.ClickException:
-    return click.ClickException(f"no record {id} in {scope_name()}")
 
 
 def warn(event: Event) -> None:

@@ -6,7 +6,8 @@ from pathlib import Path
 import click
 
 from agentexperience.cli.options import json_option, shared_options
-from agentexperience.cli.session import scope_name, with_memory
+from agentexperience.cli.scope import scope_name
+from agentexperience.cli.session import with_memory
 from agentexperience.cli.terminal import counted, echo, echo_json, notice, one_line, table
 from agentexperience.core.benefit import words
 from agentexperience.core.benefit.results import Effect, LessonEffect

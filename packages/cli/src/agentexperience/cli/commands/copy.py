@@ -6,8 +6,9 @@ import click
 
 from agentexperience.cli.keys import with_keys
 from agentexperience.cli.options import json_option, shared, shared_options
-from agentexperience.cli.session import identity, open_memory, scope_name
-from agentexperience.cli.terminal import echo, echo_json, notice
+from agentexperience.cli.scope import identity, scope_name
+from agentexperience.cli.session import open_memory
+from agentexperience.cli.terminal import counted, echo, echo_json, notice
 from agentexperience.core.copier import CopyReport, copy_records
 from agentexperience.core.memory import Memory
 
@@ -33,7 +34,7 @@ def command(url: str, as_json: bool) -> None:
     if as_json:
         echo_json(report)
     else:
-        where = scope_name() if shared("scope") else f"{report.scopes} scope{'s' * (report.scopes != 1)}"
+        where = scope_name() if shared("scope") else counted(report.scopes, "scope")
         echo(f"Records of {where}: {report.copied} copied, {report.already_there} there already.")
     if report.differing:
         notice(f"{report.differing} have changed since they were copied; the target keeps its own.")

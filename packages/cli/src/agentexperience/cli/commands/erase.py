@@ -6,14 +6,11 @@ from uuid import UUID
 import click
 
 from agentexperience.cli.confirm import confirm, confirm_options
-from agentexperience.cli.options import json_option, shared_options
-from agentexperience.cli.session import no_record, scope_name, with_memory
+from agentexperience.cli.options import json_option, shared_options, subtree_option
+from agentexperience.cli.scope import no_record, scope_name
+from agentexperience.cli.session import with_memory
 from agentexperience.cli.terminal import counted, echo, echo_json
 from agentexperience.core import EraseOutcome, Erasure, ScopedMemory
-
-subtree_option = click.option(
-    "--subtree", is_flag=True, help="Also in every scope that narrows this one by team, agent or user."
-)
 
 
 def erase_asking(
@@ -28,7 +25,7 @@ def erase_asking(
 
     def described(result: Erasure) -> str:
         runs = f" and {counted(result.runs, 'keyed or holdout run')}" if result.runs else ""
-        return f"{counted(result.records, 'record')}{runs} in {scope_name()}{' and below' * subtree}"
+        return f"{counted(result.records, 'record')}{runs} in {scope_name(subtree=subtree)}"
 
     result = with_memory(lambda mine: work(mine, dry_run or not yes))
     if result.outcome is EraseOutcome.WOULD_DELETE and not dry_run:

@@ -3,7 +3,8 @@
 import click
 
 from agentexperience.cli.options import json_option, shared_options
-from agentexperience.cli.session import scope_name, with_memory
+from agentexperience.cli.scope import scope_name
+from agentexperience.cli.session import with_memory
 from agentexperience.cli.terminal import echo, echo_json, notice, table
 from agentexperience.core.block.lines import UNNAMED
 from agentexperience.core.block.listing import MAX_LIMIT

@@ -9,8 +9,9 @@ import click
 from msgspec.structs import replace
 
 from agentexperience.cli.confirm import confirm, confirm_options
-from agentexperience.cli.options import id_argument, json_option, shared_options
-from agentexperience.cli.session import identity, no_record, scope_name, with_memory
+from agentexperience.cli.options import id_argument, json_option, shared_options, subtree_option
+from agentexperience.cli.scope import identity, narrowing_of, no_record, scope_name
+from agentexperience.cli.session import with_memory
 from agentexperience.cli.terminal import counted, echo, echo_json, moment, notice, table
 from agentexperience.core import (
     Administration,
@@ -82,8 +83,7 @@ def _no_grant(id: UUID) -> click.ClickException:
 
 
 def _recipient(scope: Scope) -> str:
-    parts = {"team": scope.team, "agent": scope.agent, "user": scope.user}
-    return ", ".join(f"{name} {value}" for name, value in parts.items() if value) or "(the bare project)"
+    return narrowing_of(scope) or "(the bare project)"
 
 
 def _state(grant: Grant) -> str:
@@ -260,7 +260,7 @@ def purge(admin: str, dry_run: bool, yes: bool, as_json: bool) -> None:
 
 @_subcommand("purge-access-log")
 @click.option("--older-than", type=_DAYS, required=True, metavar="DAYS", help="At least 30.")
-@click.option("--subtree", is_flag=True, help="Also in the teams, agents and users under the scope.")
+@subtree_option
 @_admin
 @confirm_options
 def purge_access_log(
@@ -272,4 +272,4 @@ def purge_access_log(
     def batch(mine: ScopedMemory, dry: bool) -> Awaitable[GrantPurge]:
         return mine.grants.purge_access_log(before=before, subtree=subtree, admin=_by(admin), dry_run=dry)
 
-    _purge(batch, "logged read", scope_name() + (" and under it" if subtree else ""), dry_run, yes, as_json)
+    _purge(batch, "logged read", scope_name(subtree=subtree), dry_run, yes, as_json)

@@ -7,7 +7,8 @@ import click
 from msgspec.structs import replace
 
 from agentexperience.cli.options import id_argument, json_option, shared_options
-from agentexperience.cli.session import no_record, with_memory
+from agentexperience.cli.scope import no_record
+from agentexperience.cli.session import with_memory
 from agentexperience.cli.terminal import echo, echo_json, moment, table
 from agentexperience.core import HistoryOutcome, HistoryPage, ScopedMemory
 from agentexperience.core.record.ledger import Logged

@@ -3,8 +3,9 @@
 import click
 
 from agentexperience.cli.options import json_option, shared_options
-from agentexperience.cli.session import scope_name, with_memory
-from agentexperience.cli.terminal import echo, echo_json, notice, one_line, table
+from agentexperience.cli.scope import scope_name
+from agentexperience.cli.session import with_memory
+from agentexperience.cli.terminal import echo, echo_json, notice, table
 
 
 @click.command("settle")
@@ -41,10 +42,7 @@ def runs(limit: int, after: str, overdue: bool, as_json: bool) -> None:
     if as_json:
         echo_json(found)
     elif found:
-        rows = [
-            (one_line(r.key), one_line(r.task_id), str(r.invocations), str(r.calls), str(r.deadline)[:16])
-            for r in found
-        ]
+        rows = [(r.key, r.task_id, r.invocations, r.calls, str(r.deadline)[:16]) for r in found]
         echo(table([("KEY", "TASK", "INVOCATIONS", "CALLS", "DEADLINE (UTC)"), *rows]))
     else:
         notice(f"No keyed run is {'overdue' if overdue else 'open'} in {scope_name()}.")

@@ -4,7 +4,8 @@ import click
 from msgspec.structs import replace
 
 from agentexperience.cli.options import json_option, shared_options
-from agentexperience.cli.session import scope_name, with_memory
+from agentexperience.cli.scope import scope_name
+from agentexperience.cli.session import with_memory
 from agentexperience.cli.terminal import echo, echo_json, moment, notice, table
 from agentexperience.core.block.listing import MAX_LIMIT, LessonPage
 from agentexperience.core.record.values import Status

@@ -6,7 +6,8 @@ from uuid import UUID
 import click
 
 from agentexperience.cli.options import id_argument, json_option, shared_options
-from agentexperience.cli.session import no_record, with_memory
+from agentexperience.cli.scope import no_record
+from agentexperience.cli.session import with_memory
 from agentexperience.cli.terminal import counted, echo, echo_json
 from agentexperience.core import Commit, CommitOutcome, Status
 

@@ -3,7 +3,8 @@
 import click
 
 from agentexperience.cli.options import json_option, shared_options
-from agentexperience.cli.session import open_memory, scope_name, warn, with_memory
+from agentexperience.cli.scope import scope_name
+from agentexperience.cli.session import open_memory, warn, with_memory
 from agentexperience.cli.terminal import echo, echo_json, notice, one_line, table
 from agentexperience.core.events import Event
 from agentexperience.core.flows.recalling.explanation import Explanation
@@ -52,6 +53,7 @@ def command(words: tuple[str, ...], explain: bool, as_json: bool) -> None:
     memory = open_memory(embed=True, on_event=events.append)
 
     async def ask(mine: ScopedMemory) -> Recalled | Explanation:
+        mine.benefit.defer_refresh()  # Its result would come after this process's only recall.
         return await (mine.explain(text) if explain else mine.recall(text))
 
     found = with_memory(ask, memory)

@@ -6,7 +6,8 @@ import click
 
 from agentexperience.cli.options import json_option, shared, shared_options
 from agentexperience.cli.progress import progress_bar
-from agentexperience.cli.session import open_memory, scope_name, with_memory
+from agentexperience.cli.scope import scope_name
+from agentexperience.cli.session import open_memory, with_memory
 from agentexperience.cli.terminal import counted, echo, echo_json, notice
 from agentexperience.core.flows.storing.index import Rebuilt
 

@@ -4,10 +4,10 @@ from typing import Any
 
 import click
 
-from agentexperience.cli.commands.erase import subtree_option
 from agentexperience.cli.confirm import confirm, confirm_options
-from agentexperience.cli.options import json_option, shared_options
-from agentexperience.cli.session import open_memory, scope_name, with_memory
+from agentexperience.cli.options import json_option, shared_options, subtree_option
+from agentexperience.cli.scope import scope_name
+from agentexperience.cli.session import open_memory, with_memory
 from agentexperience.cli.terminal import counted, echo, echo_json
 
 
@@ -34,7 +34,7 @@ def command(subtree: bool, dry_run: bool, yes: bool, as_json: bool) -> None:
 
     def described(result: Any) -> str:
         runs = f" and {counted(result.runs, 'keyed run')}" if result.runs else ""
-        return f"{counted(result.records, 'record')}{runs} in {scope_name()}{' and below' * subtree}"
+        return f"{counted(result.records, 'record')}{runs} in {scope_name(subtree=subtree)}"
 
     result = _seal(subtree, dry_run or not yes)
     if not dry_run and not yes and (result.records or result.runs):

@@ -6,7 +6,8 @@ from contextlib import suppress
 import click
 
 from agentexperience.cli.options import shared_options
-from agentexperience.cli.session import open_memory, scope_name, with_memory
+from agentexperience.cli.scope import scope_name
+from agentexperience.cli.session import open_memory, with_memory
 from agentexperience.cli.terminal import notice
 from agentexperience.core import MissingPackageError, ScopedMemory
 

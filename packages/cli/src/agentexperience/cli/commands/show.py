@@ -8,7 +8,8 @@ from msgspec.structs import asdict
 
 from agentexperience.cli.commands.history import events_table
 from agentexperience.cli.options import id_argument, json_option, shared, shared_options
-from agentexperience.cli.session import no_record, with_memory
+from agentexperience.cli.scope import no_record
+from agentexperience.cli.session import with_memory
 from agentexperience.cli.terminal import counted, echo, echo_json, moment, one_line, table
 from agentexperience.core import Description
 from agentexperience.core.record.codec import record_to_json, to_json

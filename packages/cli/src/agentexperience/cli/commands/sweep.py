@@ -4,10 +4,11 @@ from datetime import timedelta
 
 import click
 
-from agentexperience.cli.commands.erase import erase_asking, subtree_option
+from agentexperience.cli.commands.erase import erase_asking
 from agentexperience.cli.confirm import confirm_options
-from agentexperience.cli.options import json_option, shared_options
-from agentexperience.cli.session import scope_name, with_memory
+from agentexperience.cli.options import json_option, shared_options, subtree_option
+from agentexperience.cli.scope import scope_name
+from agentexperience.cli.session import with_memory
 from agentexperience.cli.terminal import echo, echo_json
 
 
