@@ -236,6 +236,23 @@ async def test_a_cancelled_erasure_commits_once_it_has_reached_the_key(acting, k
     assert status == "Deleted"
 
 
+async def test_a_cancelled_erasure_logs_nothing_that_its_key_store_says(acting, keys, caplog):
+    _, mine = acting(watched := Watched(keys))
+    id = await plant(mine)
+
+    async def cancel_and_fail(name, refs):
+        if name == "destroy":
+            erasure.cancel()
+            raise OSError(WORD)
+
+    watched.before = cancel_and_fail
+    erasure = asyncio.create_task(mine.retention.erase(id))
+    with pytest.raises(asyncio.CancelledError):
+        await erasure
+
+    assert WORD not in caplog.text
+
+
 async def test_a_recall_asks_for_its_keys_once_and_holds_no_connection(acting, keys, learn):
     _, mine = acting(watched := Watched(keys), pool=1)
     for tool in ("refund", "credit"):

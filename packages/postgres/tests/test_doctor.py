@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 from agentexperience.cli import main
 from agentexperience.core import Memory
-from agentexperience.postgres.migrations import known_scripts
+from agentexperience.postgres.schema import known_scripts
 from tools.testdb import execute
 
 

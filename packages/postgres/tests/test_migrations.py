@@ -9,8 +9,9 @@ from click.testing import CliRunner
 from agentexperience.cli import main
 from agentexperience.core import Memory
 from agentexperience.core.errors import StoreError, UsageError
-from agentexperience.postgres import migrations
-from agentexperience.postgres.migrations import known_scripts, migration_sql
+from agentexperience.postgres import migrations, schema
+from agentexperience.postgres.migrations import migration_sql
+from agentexperience.postgres.schema import known_scripts
 from tools.testdb import execute
 
 LOCK = 0x4147455850455201
@@ -56,7 +57,7 @@ async def definers(url):
 
 
 def add_scripts(monkeypatch, added):
-    monkeypatch.setattr(migrations, "known_scripts", lambda: known_scripts() | added)
+    monkeypatch.setattr(schema, "known_scripts", lambda: known_scripts() | added)
 
 
 async def test_four_processes_migrating_at_once_apply_each_script_once(empty_database):

@@ -8,7 +8,8 @@ import msgspec
 from agentexperience.core.errors import StoreError
 from agentexperience.core.identity import Scope
 from agentexperience.postgres.database import Connection
-from agentexperience.postgres.statements import scripts, sql
+from agentexperience.postgres.schema import check_versions
+from agentexperience.postgres.statements import sql
 
 _RECORDS = "agent_experience.experience_records"
 _GRANTS = "agent_experience.experience_grants"
@@ -60,18 +61,6 @@ async def read_catalog(connection: Connection, *, borrows: bool = True) -> Catal
         check_versions(applied)
     search = search and _GRANTS in present  # The contract's function names that table.
     return Catalog(frozenset(usable), search, nearest, vector_schema, borrows and _GRANTS in usable)
-
-
-def check_versions(applied: set[str]) -> None:
-    folders = ("contract", "own")
-    known = {f"{folder}/{name}" for folder in folders for name in scripts(f"migrations/{folder}")}
-    if applied - known:
-        raise StoreError("the database was migrated by a newer AgentExperience: upgrade this one")
-    ours = {name.partition("/")[0] for name in applied} | {"own"}
-    if any(name.partition("/")[0] in ours and not name.endswith("_vectors.sql") for name in known - applied):
-        raise StoreError(
-            "the database's schema is older than this AgentExperience: run `agentexperience migrate`"
-        )
 
 
 @functools.lru_cache(maxsize=4096)

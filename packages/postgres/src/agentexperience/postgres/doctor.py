@@ -10,7 +10,7 @@ import msgspec
 
 from agentexperience.core.errors import StoreError
 from agentexperience.postgres.database import Connection, Database
-from agentexperience.postgres.migrations import NEWER, VECTORS_SCRIPT, Installed, installed
+from agentexperience.postgres.schema import NEWER, VECTORS_SCRIPT, Installed, installed
 from agentexperience.postgres.statements import scripts, sql
 
 _OLDEST_VERSION = 15

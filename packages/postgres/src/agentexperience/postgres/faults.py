@@ -1,5 +1,8 @@
 """The driver's errors as ours. A server's message may quote a row, so only known ones are passed on."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import asyncpg
 
 from agentexperience.core.errors import StoreError
@@ -52,3 +55,15 @@ def translated(error: Exception) -> PostgresError:
     # The driver words these itself; only a DataError quotes an argument.
     detail = "" if isinstance(error, ValueError) else f": {error}"
     return PostgresError(f"the PostgreSQL driver failed with {name}{detail}")
+
+
+@contextmanager
+def needing_opt_in(option: str, action: str, more: str = "") -> Iterator[None]:
+    """Word a lack of privilege as the option of `migrate` that allows `action`."""
+    try:
+        yield
+    except PostgresError as error:
+        if error.sqlstate != NO_PRIVILEGE:
+            raise
+        advice = f"as the owner, run `agentexperience migrate --role ROLE {option}`{more}"
+        raise PostgresError(f"this role may not {action}: {advice}", error.sqlstate) from None

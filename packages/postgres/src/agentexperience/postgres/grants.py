@@ -6,7 +6,6 @@ from uuid import UUID
 
 from msgspec.structs import replace
 
-from agentexperience.core.errors import StoreError
 from agentexperience.core.identity import Scope
 from agentexperience.core.ports import Access
 from agentexperience.core.record.codec import to_json
@@ -27,7 +26,7 @@ from agentexperience.core.record.grants import (
     grant_from,
 )
 from agentexperience.core.record.time import Instant
-from agentexperience.postgres.faults import NO_PRIVILEGE, PostgresError
+from agentexperience.postgres.faults import needing_opt_in
 from agentexperience.postgres.sealed_logs import opened_grants, opened_history
 from agentexperience.postgres.sealing.cipher import Column, DataKey
 from agentexperience.postgres.session import Session, Sessions
@@ -59,45 +58,38 @@ class PostgresGrants:
         return found
 
     async def expired(self, access: Access, now: Instant) -> int:
-        return int((await self._sessions.run(access, Session.fetch, "grants_due", now.to_datetime()))[0][0])
+        return int((await self._sessions.fetch(access, "grants_due", now.to_datetime()))[0][0])
 
     async def purge(self, access: Access, now: Instant, limit: int) -> tuple[int, bool]:
-        [count] = await self._purge(access, "allow_erasure", "grants_purge", now.to_datetime(), limit)
+        [count] = await self._purge(access, "--allow-erasure", "grants_purge", now.to_datetime(), limit)
         return count, await self.expired(access, now) > 0
 
     async def log(self, access: Access, rows: Sequence[GrantAccess]) -> None:
-        await self._sessions.run(access, Session.fetch, "access_add", to_json(rows).decode())
+        await self._sessions.fetch(access, "access_add", to_json(rows).decode())
 
     async def accesses(self, access: Access, query: GrantQuery) -> list[GrantAccess]:
         rows = await self._page(access, "access_list", query)
         return [access_from(row, access.scope, Scope(*recipient)) for recipient, *row in rows]
 
     async def old_accesses(self, access: Access, cutoff: Instant, subtree: bool) -> int:
-        rows = await self._sessions.run(access, Session.fetch, "access_due", subtree, cutoff.to_datetime())
+        rows = await self._sessions.fetch(access, "access_due", subtree, cutoff.to_datetime())
         return int(rows[0][0])
 
     async def purge_accesses(
         self, access: Access, cutoff: Instant, subtree: bool, limit: int
     ) -> tuple[int, bool]:
         arguments = subtree, cutoff.to_datetime(), limit
-        count, more = await self._purge(access, "allow_access_log_purge", "access_purge", *arguments)
+        count, more = await self._purge(access, "--allow-access-log-purge", "access_purge", *arguments)
         return count, more
 
     async def _page(self, access: Access, statement: str, query: GrantQuery) -> list[Any]:
         at, after = query.after
         arguments = query.experience_id, at.to_datetime(), after, query.limit
-        return await self._sessions.run(access, Session.fetch, statement, *arguments)
+        return await self._sessions.fetch(access, statement, *arguments)
 
     async def _purge(self, access: Access, opt_in: str, statement: str, *arguments: object) -> Any:
-        try:
+        with needing_opt_in(opt_in, "purge"):
             return (await self._sessions.run_once(access, Session.fetch, statement, *arguments))[0]
-        except PostgresError as error:
-            if error.sqlstate != NO_PRIVILEGE:
-                raise
-            option = "--" + opt_in.replace("_", "-")
-            raise StoreError(
-                f"this role may not purge: run `agentexperience migrate --role ROLE {option}` as the owner"
-            ) from error
 
 
 async def _now(session: Session) -> Instant:

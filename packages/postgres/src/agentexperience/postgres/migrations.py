@@ -8,71 +8,17 @@ import asyncpg
 import msgspec
 
 from agentexperience.core.errors import StoreError, UsageError
+from agentexperience.postgres import schema
 from agentexperience.postgres.database import Connection, Database
 from agentexperience.postgres.faults import LOST_CONNECTION, PostgresError
 from agentexperience.postgres.statements import scripts, sql
 
 LOCK_SECONDS = 60.0
 """The longest wait for another migration, or for a table that a script must lock."""
-NEWER = "the database was migrated by a newer version of this library: upgrade agentexperience-postgres"
 
 _MAX_NAME_BYTES = 63
 _MAX_DIMENSION = 16_000
-VECTORS_SCRIPT = "own/0004_vectors.sql"
 _logger = logging.getLogger("agentexperience")
-
-
-def known_scripts() -> dict[str, str]:
-    """Return every script by its name in the journal, in the order of applying."""
-    return {
-        f"{folder}/{name}": text
-        for folder in ("contract", "own")
-        for name, text in scripts(f"migrations/{folder}").items()
-    }
-
-
-class Installed(msgspec.Struct, frozen=True, kw_only=True):
-    """What a database holds, as far as the connected role can see."""
-
-    has_records: bool
-    has_embeddings: bool
-    has_dotnet_journal: bool
-    has_journal: bool
-    reads_journal: bool
-    acts_as_owner: bool
-    pgvector: str | None
-    applied: frozenset[str]
-
-    @property
-    def foreign(self) -> bool:
-        """Whether another library keeps the contract's schema."""
-        ours = any(name.startswith("contract/") for name in self.applied)
-        return self.has_dotnet_journal or (self.has_records and not ours and not self.journal_hidden)
-
-    @property
-    def journal_hidden(self) -> bool:
-        return self.has_journal and not self.reads_journal
-
-    @property
-    def newer(self) -> bool:
-        return not self.applied <= known_scripts().keys()
-
-    def pending(self, *, vectors: bool = False) -> list[str]:
-        """Name the scripts that are due; with `vectors`, as if pgvector were installed."""
-        embeds = bool(vectors or self.pgvector) and (self.has_embeddings or not self.foreign)
-        return [
-            name
-            for name in known_scripts()
-            if name not in self.applied
-            and not (self.foreign and name.startswith("contract/"))
-            and (embeds or not name.endswith("_vectors.sql"))
-        ]
-
-
-async def installed(connection: Connection) -> Installed:
-    parts = await connection.fetchrow(sql.installed_parts)
-    applied = await connection.fetchval(sql.journaled_scripts) if parts["reads_journal"] else ()
-    return Installed(**parts, applied=frozenset(applied))
 
 
 class _Options(msgspec.Struct, frozen=True, kw_only=True):
@@ -116,20 +62,20 @@ def _step(step: str, /, **values: str) -> str:
 
 def _opening(options: _Options) -> str:
     """Return what each transaction starts with."""
-    names = ", ".join(map(_literal, known_scripts()))
+    names = ", ".join(map(_literal, schema.known_scripts()))
     return "".join(
         [
             _step("lock", lock_timeout=str(round(LOCK_SECONDS * 1000))),
             _step("extension") if options.vectors else "",
             _step("journal"),
-            _step("not_newer", names=f"ARRAY[{names}]", message=_literal(NEWER)),
+            _step("not_newer", names=f"ARRAY[{names}]", message=_literal(schema.NEWER)),
             _step("role", name=_literal(options.role or "")),
         ]
     )
 
 
 def _script_step(name: str) -> str:
-    return _step("script", name=_literal(name), script=_block(known_scripts()[name]))
+    return _step("script", name=_literal(name), script=_block(schema.known_scripts()[name]))
 
 
 def _access_step(options: _Options) -> str:
@@ -145,10 +91,10 @@ def _hnsw_step(dimension: int) -> str:
     return _step("hnsw", dimension=f"{dimension:d}")
 
 
-async def _survey(connection: Connection, options: _Options) -> Installed:
-    found = await installed(connection)
+async def _survey(connection: Connection, options: _Options) -> schema.Installed:
+    found = await schema.installed(connection)
     if found.newer:
-        raise StoreError(NEWER)
+        raise StoreError(schema.NEWER)
     if found.foreign and (options.row_level_security or options.opt_ins):
         _logger.warning(
             "another library keeps the schema agent_experience, so its row-level security and opt-ins "
@@ -191,39 +137,20 @@ async def _migrate(connection: Connection, options: _Options, applied: list[str]
         if await _transact(connection, opening, name, _script_step(name)):
             applied.append(name)
     await _transact(connection, opening, "granting access", _access_step(options))
-    if options.dimension and VECTORS_SCRIPT in (*found.applied, *pending):
+    if options.dimension and schema.VECTORS_SCRIPT in (*found.applied, *pending):
         await _transact(connection, opening, "indexing the vectors", _hnsw_step(options.dimension))
         for (statement,) in await connection.fetch(sql.hnsw_statements, options.dimension):
             await connection.execute(statement)
 
 
-async def migrate(
-    database: Database,
-    *,
-    role: str | None = None,
-    row_level_security: bool = False,
-    vectors: bool = False,
-    dimension: int | None = None,
-    allow_erasure: bool = False,
-    allow_access_log_purge: bool = False,
-    allow_sealing: bool = False,
-) -> list[str]:
+async def migrate(database: Database, **options: Any) -> list[str]:
     """Apply the scripts that are due, grant access, and name the scripts applied.
 
     `role` gets exactly the opt-ins given with it; roles granted earlier keep theirs.
     Row-level security is never switched off. `dimension` implies `vectors`, and indexes those of that width.
     """
-    options = _Options(
-        role=role,
-        row_level_security=row_level_security,
-        vectors=vectors,
-        dimension=dimension,
-        allow_erasure=allow_erasure,
-        allow_access_log_purge=allow_access_log_purge,
-        allow_sealing=allow_sealing,
-    )
     applied: list[str] = []  # Outlives a retry after a lost connection.
-    await database.run(_migrate, options, applied)
+    await database.run(_migrate, _Options(**options), applied)
     return applied
 
 
@@ -231,7 +158,7 @@ async def migration_sql(database: Database | None, **options: Any) -> str:
     """Return `migrate`'s work as one transaction that is safe to repeat. With no database, every script."""
     asked = _Options(**options)
     if database is None:
-        names = list(known_scripts())
+        names = list(schema.known_scripts())
     else:
         names = (await database.run(_survey, asked)).pending(vectors=asked.vectors)
     ending = ["COMMIT;\n"]

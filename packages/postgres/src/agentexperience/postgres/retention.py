@@ -1,7 +1,6 @@
 """Erasure: the contract's purge function, whose tombstone our triggers follow."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from datetime import datetime
 from typing import Any
 from uuid import UUID
@@ -12,16 +11,11 @@ from agentexperience.core.ports import Access
 from agentexperience.core.record.erasure import Purge, Selection, subject_digest
 from agentexperience.core.record.time import Instant
 from agentexperience.postgres import records
-from agentexperience.postgres.faults import NO_PRIVILEGE, PostgresError
+from agentexperience.postgres.faults import needing_opt_in
 from agentexperience.postgres.sealing.cipher import KeyRef
 from agentexperience.postgres.session import Session, Sessions
 from agentexperience.postgres.shredding import destroy, seen_through
 from agentexperience.postgres.vault import run_key_id, run_key_of
-
-_NOT_ALLOWED = (
-    "PostgreSQL refused the erasure: as the owner, run `agentexperience migrate --role ROLE --allow-erasure`"
-    " (or allow erasure in the library that owns the schema); a sealed record also needs its key store"
-)
 
 
 class PostgresRetention:
@@ -97,11 +91,6 @@ def _chosen(session: Session, selection: Selection) -> tuple[bool, str | None, d
     return selection.subtree, subject_digest(session.access.scope, selection.subject), before
 
 
-@contextmanager
-def _naming_the_privilege() -> Iterator[None]:
-    try:
-        yield
-    except PostgresError as error:
-        if error.sqlstate == NO_PRIVILEGE:
-            raise PostgresError(_NOT_ALLOWED, error.sqlstate) from None
-        raise
+def _naming_the_privilege() -> AbstractContextManager[None]:
+    more = " (or allow erasure in the library that owns the schema); a sealed record also needs its key store"
+    return needing_opt_in("--allow-erasure", "erase", more)

@@ -11,7 +11,7 @@ from agentexperience.core.observer import observe
 from agentexperience.core.ports import Access
 from agentexperience.core.record.erasure import scope_match
 from agentexperience.postgres import keyed_runs
-from agentexperience.postgres.faults import NO_PRIVILEGE, PostgresError
+from agentexperience.postgres.faults import needing_opt_in
 from agentexperience.postgres.sealing.cipher import DataKey, SealError
 from agentexperience.postgres.session import Session, Sessions
 from agentexperience.postgres.vault import NOTE, opened_payload, sealed_payload
@@ -72,13 +72,8 @@ async def _seal_run(sessions: Sessions, access: Access, key: str) -> bool:
 
 async def _seal_record(sessions: Sessions, access: Access, id: UUID) -> bool:
     key = (await sessions.vault.create([id], access.scope)).get(id)
-    try:
+    with needing_opt_in("--allow-sealing", "seal records"):
         return await sessions.run(access, _seal, id, key)
-    except PostgresError as error:
-        if error.sqlstate != NO_PRIVILEGE:
-            raise
-        advice = "as the owner, run `agentexperience migrate --role ROLE --allow-sealing`"
-        raise PostgresError(f"this role may not seal records: {advice}", error.sqlstate) from None
 
 
 async def _seal(session: Session, id: UUID, key: DataKey | None) -> bool:

@@ -12,7 +12,7 @@ from agentexperience.core.identity import Authorization
 from agentexperience.core.ports import Access
 from agentexperience.postgres.catalog import Catalog, read_catalog
 from agentexperience.postgres.database import Connection, Database
-from agentexperience.postgres.faults import DRIVER_FAULTS, PostgresError, translated
+from agentexperience.postgres.faults import DRIVER_FAULTS, NO_PRIVILEGE, PostgresError, translated
 from agentexperience.postgres.vault import Vault
 
 _LOOK_AGAIN_SECONDS = 60.0
@@ -99,7 +99,7 @@ class Sessions:
         except PostgresError as error:
             if (error.sqlstate or "").startswith(("42", "3F")):
                 self.forget()
-            if error.sqlstate in ("42P01", "42501") and repeatable and not self.exact_scope_only:
+            if error.sqlstate in ("42P01", NO_PRIVILEGE) and repeatable and not self.exact_scope_only:
                 await self._run(access, _nothing, repeatable=False)  # Reads the catalog again.
                 if self.exact_scope_only:
                     return await self._run(access, work, repeatable=True)

@@ -16,17 +16,17 @@ _begun: ContextVar[Callable[[], None]] = ContextVar("begun")
 async def seen_through[T](erasure: Coroutine[Any, Any, T]) -> T:
     """Await an erasure. Once it has begun to destroy keys, a cancellation waits for its commit."""
     begun = asyncio.Event()
-    token = _begun.set(begun.set)
-    task = asyncio.create_task(erasure)
-    _begun.reset(token)
+    with _begun.set(begun.set):
+        task = asyncio.create_task(erasure)
     try:
-        return await asyncio.shield(task)
+        await asyncio.wait([task])  # `shield` would log a later fault, with the key store's own message.
     except asyncio.CancelledError:
         if not begun.is_set():
             task.cancel()
         with anyio.CancelScope(shield=True):
             await asyncio.wait([asyncio.gather(task, return_exceptions=True)])
         raise
+    return task.result()
 
 
 async def destroy(session: Session, refs: Sequence[KeyRef]) -> None:

@@ -135,9 +135,10 @@ class DataKey(SecretKey):
 
     def keyed_hash(self, content_hash: str) -> str:
         """Hide an embedding's content hash, with which a guessed summary could be confirmed."""
-        # HKDF-SHA256 without a salt, for one block of output (RFC 5869).
-        extracted = hmac.digest(bytes(32), self._material, "sha256")
-        subkey = hmac.digest(extracted, b"aexp:embedding-content-hash:v1\x01", "sha256")
+        from cryptography.hazmat.primitives.hashes import SHA256
+        from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+
+        subkey = HKDF(SHA256(), KEY_BYTES, None, b"aexp:embedding-content-hash:v1").derive(self._material)
         return "keyed:" + base64.b64encode(hmac.digest(subkey, content_hash.encode(), "sha256")).decode()
 
     def _associated(self, column: str, row: UUID) -> bytes:

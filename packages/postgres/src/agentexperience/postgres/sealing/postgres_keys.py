@@ -9,9 +9,10 @@ from agentexperience.postgres.faults import NO_PRIVILEGE, PostgresError
 from agentexperience.postgres.sealing.cipher import KeyRef
 from agentexperience.postgres.sealing.keks import Wrapped
 from agentexperience.postgres.sealing.keystore import NoKey
-from agentexperience.postgres.sealing.repository import Swap, digest, in_order, listed, owner, statements
+from agentexperience.postgres.sealing.repository import Swap, digest, in_order, listed, owner
+from agentexperience.postgres.statements import named, scripts
 
-_sql = statements("postgres.sql", "asyncpg")
+_sql = named(scripts("keys")["postgres.sql"])
 
 
 class PostgresKeys:

@@ -2,16 +2,13 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
-from types import SimpleNamespace
 from typing import Any, NamedTuple, Protocol
 
-import aiosql
 import msgspec
 
 from agentexperience.postgres.sealing.cipher import KeyRef, framed
 from agentexperience.postgres.sealing.keks import Wrapped
 from agentexperience.postgres.sealing.keystore import NoKey
-from agentexperience.postgres.statements import scripts
 
 
 class Swap(NamedTuple):
@@ -39,11 +36,6 @@ class KeyRepository(Protocol):
         """Page through the keys that another KEK wraps, in a fixed order."""
 
     async def close(self) -> None: ...
-
-
-def statements(file: str, driver: str) -> SimpleNamespace:
-    loaded = aiosql.from_str(scripts("keys")[file], driver, mandatory_parameters=False)
-    return SimpleNamespace(**{name: getattr(loaded, name).sql for name in loaded.available_queries})
 
 
 def digest(ref: KeyRef) -> bytes:

@@ -15,11 +15,12 @@ from agentexperience.core.errors import StoreError, UsageError
 from agentexperience.postgres.sealing.cipher import KeyRef
 from agentexperience.postgres.sealing.keks import Wrapped
 from agentexperience.postgres.sealing.keystore import NoKey
-from agentexperience.postgres.sealing.repository import Swap, digest, in_order, listed, owner, statements
+from agentexperience.postgres.sealing.repository import Swap, digest, in_order, listed, owner
+from agentexperience.postgres.statements import named, scripts
 
 _APPLICATION_ID = 1095063883
 _BUSY_SECONDS = 30.0
-_sql = statements("sqlite.sql", "sqlite3")
+_sql = named(scripts("keys")["sqlite.sql"], "sqlite3")
 _creating = threading.Lock()
 
 
