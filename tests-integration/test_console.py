@@ -297,6 +297,21 @@ async def test_bad_input_is_named(visit, id):
     assert (await web.get(f"/api/records/{id}/revoke")).status_code == 405
 
 
+async def test_a_caller_who_hangs_up_in_a_post_is_no_server_error(memory, identity):
+    app, sent = console(memory, identify=lambda _: identity), []
+
+    async def hang_up():
+        return {"type": "http.disconnect"}
+
+    async def send(message):
+        sent.append(message)
+
+    headers = [(b"content-type", b"application/json")]
+    await app({"type": "http", "method": "POST", "path": "/api/try", "headers": headers}, hang_up, send)
+
+    assert sent[0]["status"] == 400
+
+
 @pytest.mark.parametrize("layout", ["brief", "compact", "verbose"])
 @pytest.mark.parametrize("detail", ["safe", "full"])
 async def test_the_home_page_shows_the_fix_in_every_layout(
