@@ -264,12 +264,23 @@ async def test_a_subject_is_erased_in_one_scope_or_its_subtree_and_nowhere_else(
     async def live():
         return [int(await each.get(id) is not None) for each, id in zip(handles, ids, strict=True)]
 
-    await handles[0].retention.erase(subject=WORD)
+    await handles[0].retention.erase(subject=WORD, subtree=False)
     assert await live() == [0, 1, 1, 1, 1, 1]
-    await handles[1].retention.erase(subject=WORD, subtree=True)
+    await handles[1].retention.erase(subject=WORD)
     assert await live() == [0, 0, 0, 1, 1, 1]
-    await handles[0].retention.erase(subject=WORD, subtree=True)
+    await handles[0].retention.erase(subject=WORD)
     assert await live() == [0, 0, 0, 0, 1, 1]
+
+
+@pytest.mark.parametrize("key", [None, "open"])
+async def test_an_erasure_that_spares_narrower_scopes_says_that_the_subject_remains(memory, identity, key):
+    erase = memory.acting_as(identity).retention.erase
+    await work(acting(memory, identity, user="u"), passed=None if key else True, key=key)
+
+    assert await erase(subject=WORD, subtree=False, dry_run=True) == Erasure("WouldDelete", more=True)
+    assert await erase(subject=WORD, subtree=False) == Erasure("Deleted", more=True)
+    assert await erase(subject=WORD) == Erasure("Deleted", records=0 if key else 1, runs=1 if key else 0)
+    assert await erase(subject=WORD, subtree=False) == Erasure("Deleted")
 
 
 async def test_a_sweep_takes_the_oldest_first_and_spares_open_runs(open_memory, identity, learn):

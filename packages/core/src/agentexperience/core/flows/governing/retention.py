@@ -6,6 +6,7 @@ from enum import StrEnum
 from uuid import UUID
 
 import msgspec
+from msgspec.structs import replace
 
 from agentexperience.core.errors import StoreError, UsageError
 from agentexperience.core.events import Event
@@ -41,7 +42,7 @@ class Erasure(msgspec.Struct, frozen=True):
     revision: int | None = None
     """For one record: the tombstone's, or the current one if it was stale."""
     more: bool = False
-    """Whether a sweep's limit left records that are due."""
+    """Whether a sweep's limit left records that are due, or `subtree=False` left data of the subject."""
     scrubbed: bool = True
     """False while a SQLite file may still hold erased bytes. Repeating the call finishes the work."""
 
@@ -72,11 +73,14 @@ class Retention:
         id: UUID | str | None = None,
         *,
         subject: str | None = None,
-        subtree: bool = False,
+        subtree: bool | None = None,
         expected_revision: int | None = None,
         dry_run: bool = False,
     ) -> Erasure:
-        """Erase the record `id`, or everything of `subject`: with `subtree`, in narrower scopes too."""
+        """Erase the record `id`, or everything of `subject` in this scope and all that narrow it.
+
+        `subtree=False` spares the narrower scopes, and `more` then says whether the subject is in any.
+        """
         if (id is None) == (subject is None):
             raise UsageError("name either a record's ID or a subject")
         if id is None:
@@ -84,7 +88,7 @@ class Retention:
             if expected_revision is not None:
                 raise UsageError("expected_revision goes with a record's ID, not with a subject")
             with observe("delete", skip=dry_run):
-                return await self._many("delete", Selection(subject=subject, subtree=subtree), None, dry_run)
+                return await self._subject(subject, subtree is None or subtree, dry_run)
         if subtree:
             raise UsageError("a record is erased in its own scope: subtree goes with a subject")
         if expected_revision is not None and not (
@@ -115,6 +119,15 @@ class Retention:
             return await self._many(
                 "retention.sweep", Selection(before=before, subtree=subtree), limit, dry_run
             )
+
+    async def _subject(self, subject: str | None, subtree: bool, dry_run: bool) -> Erasure:
+        here, everywhere = Selection(subject=subject), Selection(subject=subject, subtree=True)
+        if subtree or not self._access.permitted:
+            return await self._many("delete", everywhere, None, dry_run)
+        # Counted first, so that a fault here cannot hide how much was erased.
+        spared = sum(await self._store.count(self._access, everywhere))
+        spared -= sum(await self._store.count(self._access, here))
+        return replace(await self._many("delete", here, None, dry_run), more=spared > 0)
 
     async def _one(self, id: UUID, expected: int | None, dry_run: bool) -> Erasure:
         access = self._access
