@@ -1,7 +1,7 @@
 """Running a case on each store, with one PostgreSQL server for the whole run."""
 
 import functools
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Generator, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from pathlib import Path
@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from tools import testdb
-from tools.conformance.cases import Case
+from tools.conformance.cases import Case, case_folders
 
 BOTH = ("sqlite", "postgres")
 
@@ -24,7 +24,7 @@ class Site(NamedTuple):
 
 
 @contextmanager
-def sharing(find_server: Callable[[], AbstractContextManager[testdb.Server]]) -> Iterator[None]:
+def sharing(find_server: Callable[[], AbstractContextManager[testdb.Server]]) -> Generator[None]:
     """Start a server when the first case needs it, and stop it afterwards."""
     with ExitStack() as stack:
         _server.set(functools.cache(lambda: stack.enter_context(find_server())))
@@ -45,12 +45,16 @@ def on_stores(name: str, check: Callable[[Site], Awaitable[None]], stores: Seque
     return Case(name, check_each)
 
 
-def case_folders(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if path.is_dir())
+def each_on_stores(
+    folder: Path, check: Callable[[Path, Site], Awaitable[None]], stores: Sequence[str] = BOTH
+) -> Iterator[Case]:
+    """Make a case of each folder in `folder`."""
+    for case in case_folders(folder):
+        yield on_stores(case.name, functools.partial(check, case), stores)
 
 
 @contextmanager
-def _site(store: str) -> Iterator[Site]:
+def _site(store: str) -> Generator[Site]:
     if store == "sqlite":
         with TemporaryDirectory() as scratch:
             yield Site(str(Path(scratch, "case.db")))

@@ -1,6 +1,5 @@
 """Running the steps that write and search vectors, and reading the table that they leave."""
 
-import functools
 import json
 import math
 from array import array
@@ -19,7 +18,7 @@ from agentexperience.core.record.vectors import Embedding, VectorQuery
 from agentexperience.postgres.store import PostgresStore
 from agentexperience.vectors.postgres import PostgresVectors
 from tools.conformance._seeding import access_to, scope_of, seed
-from tools.conformance._stores import Site, case_folders, on_stores
+from tools.conformance._stores import Site, each_on_stores
 from tools.conformance.cases import Case, expect, load
 from tools.conformance.record_injection import erase
 from tools.testdb import execute
@@ -35,8 +34,7 @@ _SET_REVISION = "UPDATE agent_experience.experience_records SET revision = $2 WH
 
 
 def cases(folder: Path) -> Iterator[Case]:
-    for case in case_folders(folder):
-        yield on_stores(case.name, functools.partial(_check, case), ("postgres",))
+    return each_on_stores(folder, _check, ("postgres",))
 
 
 async def _check(case: Path, site: Site) -> None:

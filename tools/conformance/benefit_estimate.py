@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import batched
 from pathlib import Path
 from typing import Any
 from uuid import UUID
@@ -33,8 +34,8 @@ def _check(folder: Path) -> None:
     expected = load(folder / "expected.json") | {"tracked": True, "outcome": "Found"}
     for size in (1, 2, 7, 1_000):
         fold = Fold(options["minimumRunsPerArm"], options["splitByModel"])
-        for start in range(0, len(rows), size):
-            fold.add(rows[start : start + size])
+        for page in batched(rows, size, strict=False):
+            fold.add(page)
         expect(msgspec.to_builtins(fold.result()), expected, 1e-12)
 
 

@@ -17,8 +17,7 @@ from agentexperience.core.recall.indexing import candidates_of
 from agentexperience.core.recall.selection import Omission, select
 from agentexperience.core.record.codec import record_from_json
 from agentexperience.core.record.time import Instant
-from tools.conformance._stores import case_folders
-from tools.conformance.cases import Case, expect, load
+from tools.conformance.cases import Case, case_folders, expect, load
 
 
 def cases(folder: Path) -> Iterator[Case]:

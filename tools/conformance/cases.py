@@ -12,6 +12,10 @@ class Case(NamedTuple):
     """Sync or async. It raises on a mismatch."""
 
 
+def case_folders(folder: Path) -> list[Path]:
+    return sorted(filter(Path.is_dir, folder.iterdir()))
+
+
 def load(path: Path) -> Any:
     return json.loads(path.read_bytes())
 

@@ -15,8 +15,7 @@ from agentexperience.core.record.time import TICKS_PER_SECOND, Instant
 from agentexperience.core.record.update import Admission
 from tools.conformance._engines import engine_of
 from tools.conformance._seeding import scope_of
-from tools.conformance._stores import case_folders
-from tools.conformance.cases import Case, expect, load
+from tools.conformance.cases import Case, case_folders, expect, load
 from tools.conformance.lifecycle_commit import authorization_of, update_json
 
 _TICKS_PER_MS = TICKS_PER_SECOND // 1000

@@ -7,13 +7,11 @@ from typing import Any
 from uuid import UUID
 
 from agentexperience.core.errors import FormatError, UsageError
-from agentexperience.core.identity import require_name
+from agentexperience.core.identity import Scope, require_name
 from agentexperience.core.record.codec import convert, to_builtins
 from agentexperience.core.record.ids import experience_id
 from agentexperience.core.record.time import Duration, Instant
 from tools.conformance.cases import Case, expect, load
-
-_SCOPE_MEMBERS = ("tenantId", "applicationId", "projectId", "teamId", "agentId", "userId")
 
 
 def _name(text: str) -> str:
@@ -22,7 +20,7 @@ def _name(text: str) -> str:
 
 
 def _experience_id(given: dict[str, Any]) -> UUID:
-    fields = (given["scopeUtf16"][member] for member in _SCOPE_MEMBERS)
+    fields = (given["scopeUtf16"][f"{name}Id"] for name in Scope.__struct_fields__)
     scope = [None if units is None else "".join(map(chr, units)) for units in fields]
     return experience_id(UUID(given["runId"]), scope)
 

@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import Any
 from uuid import UUID
 
-from agentexperience.core.capture.exact import CaptureLimits, CaptureLog, CaptureOutcome, capture
+from agentexperience.core.capture.exact import CaptureLimits, CaptureOutcome, capture
 from agentexperience.core.capture.sanitize import SanitizationPolicy
 from agentexperience.core.governance.initial import finalized, initial_event
-from agentexperience.core.identity import Scope
 from agentexperience.core.record.codec import convert, record_to_json, to_builtins
 from agentexperience.core.record.runs import CapturedRun, Ending, Evaluation
 from agentexperience.core.record.time import Instant
@@ -17,9 +16,8 @@ from agentexperience.core.record.values import Attempt, Environment, Evidence, E
 from agentexperience.core.reflect.screening import Refusal, screen
 from agentexperience.core.reflect.template import reflect
 from agentexperience.core.verify.evaluate import ClosedRound, RequiredCheck, evaluate
+from tools.conformance._seeding import scope_of
 from tools.conformance.cases import Case, expect, load
-
-_SCOPE = ("tenantId", "applicationId", "projectId", "teamId", "agentId", "userId")
 
 
 def cases(folder: Path) -> Iterator[Case]:
@@ -48,7 +46,7 @@ def _captured(given: dict[str, Any]) -> tuple[CapturedRun, dict[str, Any]]:
         id=UUID(raw["runId"]),
         task_id=raw["taskId"],
         task=raw["taskDescription"],
-        scope=Scope(*(raw["scope"][name] for name in _SCOPE)),
+        scope=scope_of(raw["scope"]),
         environment=convert(raw["environment"], Environment),
         provenance=convert(raw["provenance"] | {"exposedTo": []}, Provenance),
         started_at=Instant.parse(raw["startedAt"]),
@@ -58,18 +56,18 @@ def _captured(given: dict[str, Any]) -> tuple[CapturedRun, dict[str, Any]]:
     ending, ended_at = Ending(raw["executionStatus"]), Instant.parse(raw["endedAt"])
     sanitization = SanitizationPolicy(allowed=frozenset(given["options"]["allowedArgumentNames"] or ()))
 
-    log = CaptureLog(sanitization, CaptureLimits())
-    expect(log.start(opened), CaptureOutcome.STARTED)
-    outcomes: dict[str, Any] = {"exposure": log.expose(opened.id, exposures)} if exposures else {}
-    outcomes["attempts"] = [log.append(opened.id, attempt) for attempt in attempts]
-    completion = log.complete(opened.id, UUID(given["completionEventId"]), ending, ended_at)
-    expect(completion, CaptureOutcome.RECORDED)
-
-    # A live run is captured in one call, which must agree with the steps.
-    run, _ = capture(
+    run, refusals = capture(
         opened, attempts, exposures, ending, ended_at, sanitization=sanitization, limits=CaptureLimits()
     )
-    expect(to_builtins(run), to_builtins(log.get(opened.id)))
+    # Capture names only its refusals, in order: whatever the run holds was recorded.
+    reasons, kept = iter(refusals), {attempt.attempt_id for attempt in run.attempts}
+
+    def outcome(recorded: bool) -> CaptureOutcome:
+        return CaptureOutcome.RECORDED if recorded else next(reasons)
+
+    outcomes: dict[str, Any] = {"exposure": outcome(bool(run.provenance.exposed_to))} if exposures else {}
+    outcomes["attempts"] = [outcome(attempt.attempt_id in kept) for attempt in attempts]
+    expect(list(reasons), [])
     return run, outcomes
 
 

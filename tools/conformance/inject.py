@@ -11,7 +11,7 @@ from agentexperience.core.block.frame import render
 from agentexperience.core.block.policy import BlockPolicy, FailureDetail
 from agentexperience.core.block.ranked import Component, Ranked
 from agentexperience.core.record.codec import record_from_json
-from tools.conformance.cases import Case, expect, load
+from tools.conformance.cases import Case, case_folders, expect, load
 
 _FAILURE_DETAILS: dict[str, FailureDetail] = {"ErrorClass": "class", "Excerpt": "excerpt", "None": "none"}
 
@@ -39,5 +39,5 @@ def _check(case: Path) -> None:
 
 
 def cases(folder: Path) -> Iterator[Case]:
-    for case in sorted(filter(Path.is_dir, folder.iterdir())):
+    for case in case_folders(folder):
         yield Case(case.name, partial(_check, case))

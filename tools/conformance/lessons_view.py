@@ -1,6 +1,5 @@
 """The lessons listing, on a store seeded with the case's records."""
 
-import functools
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -8,15 +7,14 @@ from typing import Any
 from agentexperience.core import CONTRACT, Identity, LessonPage, Memory
 from agentexperience.core.record.codec import record_from_json
 from agentexperience.core.record.time import Instant
-from tools.conformance._injections import seed_injections
 from tools.conformance._seeding import scope_of, seed
-from tools.conformance._stores import Site, case_folders, on_stores
+from tools.conformance._stores import Site, each_on_stores
+from tools.conformance._tables import seed_injections
 from tools.conformance.cases import Case, expect, load
 
 
 def cases(folder: Path) -> Iterator[Case]:
-    for case in case_folders(folder):
-        yield on_stores(case.name, functools.partial(_check, case))
+    return each_on_stores(folder, _check)
 
 
 async def _check(case: Path, site: Site) -> None:

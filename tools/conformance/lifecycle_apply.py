@@ -8,15 +8,14 @@ from typing import Any
 from agentexperience.core import Memory
 from agentexperience.core.governance.confidence import Report
 from agentexperience.core.record.time import Instant
-from tools.conformance._stores import case_folders, on_stores
+from tools.conformance._stores import each_on_stores
 from tools.conformance.cases import Case
 from tools.conformance.lifecycle_commit import STEPS, acting, check, event_json, paths, update_json
 
 
 def cases(folder: Path) -> Iterator[Case]:
     steps = STEPS | {"apply": _apply, "readConfidence": _read}
-    for case in case_folders(folder):
-        yield on_stores(case.name, functools.partial(check, steps, case))
+    return each_on_stores(folder, functools.partial(check, steps))
 
 
 async def _apply(memory: Memory, step: dict[str, Any]) -> dict[str, Any]:

@@ -28,13 +28,12 @@ from agentexperience.core.scoped import ScopedMemory
 from agentexperience.core.testing import ScriptedClock
 from tools.conformance._engines import EngineError, engine_of
 from tools.conformance._seeding import scope_of, seed
-from tools.conformance._stores import Site, case_folders, on_stores
+from tools.conformance._stores import Site, each_on_stores
 from tools.conformance.cases import Case, expect, load
 
 
 def cases(folder: Path) -> Iterator[Case]:
-    for case in case_folders(folder):
-        yield on_stores(case.name, functools.partial(check, STEPS, case))
+    return each_on_stores(folder, functools.partial(check, STEPS))
 
 
 async def check(steps: dict[str, Any], case: Path, site: Site) -> None:

@@ -12,10 +12,10 @@ from agentexperience.core import CONTRACT, Memory
 from agentexperience.core.record.codec import record_from_json
 from agentexperience.core.record.index import Injection
 from agentexperience.core.record.time import Instant
-from tools.conformance._injections import instant_of, read_injections, seed_injections
 from tools.conformance._seeding import access_to, scope_of, seed
-from tools.conformance._stores import BOTH, Site, case_folders, on_stores
-from tools.conformance.cases import Case, expect, load
+from tools.conformance._stores import BOTH, Site, on_stores
+from tools.conformance._tables import instant_of, read_injections, seed_injections
+from tools.conformance.cases import Case, case_folders, expect, load
 from tools.testdb import execute
 
 _DATABASE_CLOCK = "database-clock"

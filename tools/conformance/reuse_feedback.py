@@ -1,7 +1,7 @@
 """Submitting feedback, with faults in the ledger and in single records, on each store."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -24,14 +24,13 @@ from agentexperience.core.record.ids import feedback_ids
 from agentexperience.core.record.time import Instant
 from agentexperience.core.record.values import Evidence
 from agentexperience.core.record.weighing import Applied, ApplyOutcome, Proposal
-from tools.conformance._stores import Site, case_folders, on_stores
+from tools.conformance._stores import Site, each_on_stores
 from tools.conformance.cases import Case, expect, load
 from tools.conformance.lifecycle_commit import acting, check, paths
 
 
 def cases(folder: Path) -> Iterator[Case]:
-    for case in case_folders(folder):
-        yield on_stores(case.name, functools.partial(_check, case))
+    return each_on_stores(folder, _check)
 
 
 async def _check(case: Path, site: Site) -> None:
@@ -92,7 +91,7 @@ async def _submit(ledger: dict[UUID, StoredFeedback], memory: Memory, step: dict
 
 
 @contextmanager
-def _faults(memory: Memory, faults: dict[str, Any]) -> Iterator[None]:
+def _faults(memory: Memory, faults: dict[str, Any]) -> Generator[None]:
     store = memory.store
     file, weigh = store.feedback.file, store.ledger.weigh
 

@@ -1,6 +1,5 @@
 """The contract's text search, which only PostgreSQL has, and the ranking of its rows."""
 
-import functools
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, cast
@@ -14,13 +13,12 @@ from agentexperience.core.record.codec import record_from_json
 from agentexperience.core.record.index import ContractSearch
 from agentexperience.core.record.time import Instant
 from tools.conformance._seeding import access_to, scope_of, seed
-from tools.conformance._stores import Site, case_folders, on_stores
+from tools.conformance._stores import Site, each_on_stores
 from tools.conformance.cases import Case, expect, load
 
 
 def cases(folder: Path) -> Iterator[Case]:
-    for case in case_folders(folder):
-        yield on_stores(case.name, functools.partial(_check, case), ("postgres",))
+    return each_on_stores(folder, _check, ("postgres",))
 
 
 async def _check(case: Path, site: Site) -> None:

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from agentexperience.core.block.task_text import ChatMessage, TaskTextPolicy, task_text
-from tools.conformance.cases import Case, expect, load
+from tools.conformance.cases import Case, case_folders, expect, load
 
 
 def _check(case: Path) -> None:
@@ -29,5 +29,5 @@ def _check(case: Path) -> None:
 
 
 def cases(folder: Path) -> Iterator[Case]:
-    for case in sorted(filter(Path.is_dir, folder.iterdir())):
+    for case in case_folders(folder):
         yield Case(case.name, partial(_check, case))

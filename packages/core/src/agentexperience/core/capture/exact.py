@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 from enum import StrEnum
-from hashlib import sha256
-from uuid import UUID
 
 import msgspec
 from msgspec.structs import astuple, replace
@@ -21,14 +19,9 @@ TRUNCATED = "[truncated: value exceeded the configured limit]"
 
 
 class CaptureOutcome(StrEnum):
-    STARTED = "Started"
-    CONTINUED = "Continued"
     RECORDED = "Recorded"
-    DUPLICATE = "DuplicateNoOp"
-    CONFLICT = "Conflict"
     CAPACITY_EXCEEDED = "CapacityExceeded"
     SANITIZATION_REJECTED = "SanitizationRejected"
-    RUN_NOT_FOUND = "RunNotFound"
 
 
 class CaptureLimits(msgspec.Struct, frozen=True, kw_only=True):
@@ -57,106 +50,36 @@ def capture(
     sanitization: SanitizationPolicy,
     limits: CaptureLimits,
 ) -> tuple[CapturedRun, tuple[CaptureOutcome, ...]]:
-    """Capture a whole run at once. Return it completed, with every outcome other than `Recorded`."""
-    _require_identifiers(run)
-    outcomes = []
-    if exposures:
-        outcome, run = _expose(run, exposures, limits)
-        outcomes.append(outcome)
-    recorded: dict[UUID, Attempt] = {}
-    for attempt in attempts:
-        earlier = recorded.get(attempt.attempt_id)
-        replayed = earlier is not None and _digest(earlier) == _digest(attempt)
-        with observe("capture.append_attempt", run_id=run.id, attempt_id=attempt.attempt_id) as operation:
-            outcome, run = _append(run, attempt, replayed, sanitization, limits)
-            operation.ended(outcome)
-        outcomes.append(outcome)
-        if outcome is CaptureOutcome.RECORDED:
-            recorded[attempt.attempt_id] = attempt
-    with observe("capture.complete_run", run_id=run.id) as operation:
-        outcome, run = _complete(run, ending, ended_at, replayed=True)
-        operation.ended(outcome)
-    outcomes.append(outcome)
-    return run, tuple([outcome for outcome in outcomes if outcome is not CaptureOutcome.RECORDED])
-
-
-class CaptureLog:
-    """Runs that are captured step by step, where any step may be sent twice."""
-
-    def __init__(self, sanitization: SanitizationPolicy, limits: CaptureLimits) -> None:
-        self._sanitization = sanitization
-        self._limits = limits
-        self._runs: dict[UUID, CapturedRun] = {}
-        # Digests, because raw content holds the secrets that sanitization removed.
-        self._digests: dict[tuple[UUID, UUID], bytes] = {}
-        self._completions: dict[UUID, UUID] = {}
-
-    def get(self, run_id: UUID) -> CapturedRun | None:
-        return self._runs.get(run_id)
-
-    def start(self, run: CapturedRun) -> CaptureOutcome:
-        """Open a run. Starting it again overwrites nothing."""
-        _require_identifiers(run)
-        if run.attempts or run.provenance.exposed_to or run.ending is not None:
-            raise UsageError("a run starts open, with no attempts and no exposures")
-        known = self._runs.get(run.id)
-        if known is None:
-            self._runs[run.id] = run
-            return CaptureOutcome.STARTED
-        same = known.ending is None and known.task_id == run.task_id and known.scope == run.scope
-        return CaptureOutcome.CONTINUED if same else CaptureOutcome.CONFLICT
-
-    def append(self, run_id: UUID, attempt: Attempt) -> CaptureOutcome:
-        """Add an attempt. One that is refused leaves its ID free."""
-        if (run := self._runs.get(run_id)) is None:
-            return CaptureOutcome.RUN_NOT_FOUND
-        key, digest = (run_id, attempt.attempt_id), _digest(attempt)
-        replayed = self._digests.get(key) == digest
-        outcome, self._runs[run_id] = _append(run, attempt, replayed, self._sanitization, self._limits)
-        if outcome is CaptureOutcome.RECORDED:
-            self._digests[key] = digest
-        return outcome
-
-    def expose(self, run_id: UUID, exposures: Sequence[Exposure]) -> CaptureOutcome:
-        """Note which records a run was shown."""
-        if (run := self._runs.get(run_id)) is None:
-            return CaptureOutcome.RUN_NOT_FOUND
-        outcome, self._runs[run_id] = _expose(run, exposures, self._limits)
-        return outcome
-
-    def complete(self, run_id: UUID, event_id: UUID, ending: Ending, ended_at: Instant) -> CaptureOutcome:
-        """Close a run, after which it takes nothing more."""
-        if (run := self._runs.get(run_id)) is None:
-            return CaptureOutcome.RUN_NOT_FOUND
-        replayed = self._completions.setdefault(run_id, event_id) == event_id
-        outcome, self._runs[run_id] = _complete(run, ending, ended_at, replayed=replayed)
-        return outcome
-
-
-def _require_identifiers(run: CapturedRun) -> None:
+    """Fill a run that is still empty. Return it completed, with the reason for each part left out."""
     if not run.id.int:
         raise UsageError("a run ID must not be the nil UUID")
     require_name("the task ID", run.task_id)
+    outcomes = []
+    exposed = _earliest(exposures)
+    if len(exposed) > limits.exposures:
+        outcomes.append(CaptureOutcome.CAPACITY_EXCEEDED)
+        exposed = ()
+    kept: list[Attempt] = []
+    for attempt in attempts:
+        with observe("capture.append_attempt", run_id=run.id, attempt_id=attempt.attempt_id) as operation:
+            outcomes.append(_append(kept, attempt, sanitization, limits))
+            operation.ended(outcomes[-1])
+    with observe("capture.complete_run", run_id=run.id) as operation:
+        provenance = replace(run.provenance, exposed_to=exposed)
+        run = replace(run, provenance=provenance, attempts=tuple(kept), ending=ending, ended_at=ended_at)
+        operation.ended(CaptureOutcome.RECORDED)
+    return run, tuple(outcome for outcome in outcomes if outcome is not CaptureOutcome.RECORDED)
 
 
 def _append(
-    run: CapturedRun,
-    attempt: Attempt,
-    replayed: bool,
-    sanitization: SanitizationPolicy,
-    limits: CaptureLimits,
-) -> tuple[CaptureOutcome, CapturedRun]:
-    if run.ending is not None:
-        return CaptureOutcome.CONFLICT, run
-    for known in run.attempts:
-        if known.attempt_id == attempt.attempt_id:
-            return CaptureOutcome.DUPLICATE if replayed else CaptureOutcome.CONFLICT, run
-    if len(run.attempts) >= limits.attempts:
-        return CaptureOutcome.CAPACITY_EXCEEDED, run
-    kept = _sanitized(attempt, len(run.attempts), sanitization, limits)
-    if kept is None:
-        return CaptureOutcome.SANITIZATION_REJECTED, run
-    return CaptureOutcome.RECORDED, replace(run, attempts=(*run.attempts, kept))
+    kept: list[Attempt], attempt: Attempt, sanitization: SanitizationPolicy, limits: CaptureLimits
+) -> CaptureOutcome:
+    if len(kept) >= limits.attempts:
+        return CaptureOutcome.CAPACITY_EXCEEDED
+    if (clean := _sanitized(attempt, len(kept), sanitization, limits)) is None:
+        return CaptureOutcome.SANITIZATION_REJECTED
+    kept.append(clean)
+    return CaptureOutcome.RECORDED
 
 
 def _sanitized(
@@ -197,61 +120,10 @@ def _bounded(text: str | None, limits: CaptureLimits) -> str | None:
     return prefix(TRUNCATED, limits.text) if text and exceeds(text, limits.text) else text
 
 
-def _digest(attempt: Attempt) -> bytes:
-    """Hash raw content, which may be cyclic or not JSON. Member order and host numbering do not count."""
-    digest = sha256()
-    pending: list[object] = [astuple(replace(attempt, sequence_number=0, tool_calls=()))]
-    pending += [astuple(replace(call, sequence_number=0)) for call in attempt.tool_calls]
-    visited: dict[int, object] = {}
-    # Each container is followed by a mark that takes it off the path, so only a true cycle is cut.
-    leave = object()
-    while pending:
-        value = pending.pop()
-        if value is leave:
-            visited.popitem()
-            continue
-        if id(value) in visited:
-            token = "cycle"
-        elif isinstance(value, (dict, list, tuple)):
-            visited[id(value)] = value
-            pending.append(leave)
-            if isinstance(value, dict):
-                token = f"{{{len(value)}"
-                pending += sorted(value.items(), key=lambda member: ascii(member[0]))
-            else:
-                token = f"[{len(value)}"
-                pending += value
-        else:
-            token = hex(value) if type(value) is int else ascii(value)
-        digest.update(token.encode() + b"\x00")
-    return digest.digest()
-
-
-def _expose(
-    run: CapturedRun, exposures: Sequence[Exposure], limits: CaptureLimits
-) -> tuple[CaptureOutcome, CapturedRun]:
+def _earliest(exposures: Sequence[Exposure]) -> tuple[Exposure, ...]:
+    """Keep each record's lowest revision, in order of ID."""
     if any(not exposure.experience_id.int or exposure.revision < 0 for exposure in exposures):
         raise UsageError("an exposure needs an ID that is not nil, and a revision of 0 or more")
-    if run.ending is not None:
-        return CaptureOutcome.CONFLICT, run
-    known = run.provenance.exposed_to
     # A UUID's integer sorts as its text does.
-    lowest: dict[int, Exposure] = {}
-    for exposure in (*known, *exposures):
-        if exposure.revision < lowest.setdefault(exposure.experience_id.int, exposure).revision:
-            lowest[exposure.experience_id.int] = exposure
-    merged = tuple([lowest[key] for key in sorted(lowest)])
-    if merged == known:
-        return CaptureOutcome.DUPLICATE, run
-    if len(merged) > limits.exposures:
-        return CaptureOutcome.CAPACITY_EXCEEDED, run
-    return CaptureOutcome.RECORDED, replace(run, provenance=replace(run.provenance, exposed_to=merged))
-
-
-def _complete(
-    run: CapturedRun, ending: Ending, ended_at: Instant, *, replayed: bool
-) -> tuple[CaptureOutcome, CapturedRun]:
-    if run.ending is None:
-        return CaptureOutcome.RECORDED, replace(run, ending=ending, ended_at=ended_at)
-    same = replayed and run.ending == ending and run.ended_at == ended_at
-    return CaptureOutcome.DUPLICATE if same else CaptureOutcome.CONFLICT, run
+    ordered = sorted(exposures, key=lambda each: (each.experience_id.int, -each.revision))
+    return tuple({each.experience_id: each for each in ordered}.values())

@@ -38,10 +38,8 @@ class Refusal(StrEnum):
     MISSING_PRODUCER = "MissingProducer"
     MISSING_FIELD = "MissingField"
     UNREADABLE = "Unreadable"
-    SANITIZER_REJECTED = "SanitizerRejected"
     SANITIZER_FAILED = "SanitizerFailed"
     SANITIZER_TIMED_OUT = "SanitizerTimedOut"
-    FIELD_OMITTED = "FieldOmitted"
     UNSAFE_CONTENT = "UnsafeContent"
     UNDEFINED_AUTHORSHIP = "UndefinedAuthorship"
 
