@@ -1,6 +1,8 @@
 import io
 import json
 
+import pytest
+
 from agentexperience.core import importer
 from agentexperience.core.identity import Identity, Scope
 from agentexperience.core.importer import BadEntry, ImportReport, import_runs
@@ -57,3 +59,15 @@ async def test_secrets_and_unstorable_text_cost_no_run_and_are_not_stored():
 
     assert report.validated == 1
     assert secret not in repr(record)
+
+
+@pytest.mark.parametrize("depth", range(20_000, 100_000, 10_000))  # Where it strikes depends on the C stack.
+async def test_deep_json_that_is_stored_as_text_costs_at_most_its_entry(depth):
+    deep = '{"a":' * depth + "1" + "}" * depth
+    tools, calls = entry("a") | {"tools": f'[{{"name":"t","x":{deep}}}]'}, entry("b")
+    calls["messages"].append({"role": "assistant", "tool_calls": f'[{{"name":"t","id":{deep}}}]'})
+    async with Memory(":memory:") as memory:
+        report = await import_runs(memory.acting_as(IDENTITY), log(tools, calls, entry("c")))
+
+    assert report.stored + report.bad == 3
+    assert report.stored

@@ -95,6 +95,13 @@ def _canonical(value: object) -> bytes:
 
 def read_run(entry: object, fields: Fields, settings: Settings) -> LoggedRun | None:
     """Return None for a run that has no verdict. A bad entry raises `FormatError`, with the cause."""
+    try:
+        return _read_run(entry, fields, settings)
+    except RecursionError:  # JSON stored as text escapes the reader's own limit.
+        raise FormatError("it is nested too deeply") from None
+
+
+def _read_run(entry: object, fields: Fields, settings: Settings) -> LoggedRun | None:
     messages = _messages(entry, fields.messages)
     conversation = read_messages(messages)
     turns = (ChatMessage("user", parts) for parts in conversation.user_turns)
@@ -106,12 +113,8 @@ def read_run(entry: object, fields: Fields, settings: Settings) -> LoggedRun | N
     if passed is None:
         return None
     task_id = _task_id(entry, fields.task_id)
-    try:
-        content = _canonical(["transcript", task_id, passed, messages])
-    except RecursionError:  # Messages stored as text escape the reader's own limit.
-        raise FormatError("its messages are nested too deeply") from None
     return LoggedRun(
-        id=uuid8(content),
+        id=uuid8(_canonical(["transcript", task_id, passed, messages])),
         task_id=task_id,
         turns=opening,
         calls=conversation.calls,
