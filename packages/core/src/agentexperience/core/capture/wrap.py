@@ -16,7 +16,10 @@ def recorded[Function: Callable[..., Any]](
     function: Function, begin: Callable[[dict[str, Any]], Ends]
 ) -> Function:
     """Return `function` with its results and exceptions unchanged. `begin` is told of each call."""
-    signature = signature_of(function)
+    try:
+        signature = signature_of(function)
+    except ValueError:  # Some built-ins have none.
+        signature = signature_of(lambda *args, **kwargs: None)
     extras = next((p.name for p in signature.parameters.values() if p.kind is p.VAR_KEYWORD), None)
 
     def arguments(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
