@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from contextvars import ContextVar, Token
 from enum import StrEnum
@@ -100,7 +100,7 @@ def observe(name: str, *, skip: bool = False, **facts: object) -> Operation:
 
 
 @contextmanager
-def observe_each(name: str, facts: Iterable[dict[str, Any]]) -> Iterator[list[Operation]]:
+def observe_each(name: str, facts: Iterable[dict[str, Any]]) -> Generator[list[Operation]]:
     """Begin operations that are done as one batch. None is current until it is `resumed`."""
     operations = [observe(name, **each) for each in facts]
     with ExitStack() as stack:

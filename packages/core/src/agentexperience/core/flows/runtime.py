@@ -18,7 +18,7 @@ from agentexperience.core.flows.tasks import Tasks
 from agentexperience.core.observer import hear
 from agentexperience.core.ports import Deny, Reflector, RiskPolicy, Sanitizer, StorageDecision, Store
 from agentexperience.core.recall.cache import BitmapCache
-from agentexperience.core.record.time import Duration, Instant
+from agentexperience.core.record.time import Duration, Instant, as_instant
 from agentexperience.core.settings import Settings
 from agentexperience.core.signing.ring import KeyRing
 
@@ -50,8 +50,7 @@ class Runtime:
     """The clock's readings from the first up to the second are read as the second."""
 
     def now(self) -> Instant:
-        moment = self.clock() if self.clock else Instant.now()
-        now = moment if isinstance(moment, Instant) else Instant.of(moment)
+        now = as_instant(self.clock()) if self.clock else Instant.now()
         return self._spent[1] if self._spent and self._spent[0] <= now < self._spent[1] else now
 
     def divide_time(self) -> Instant:

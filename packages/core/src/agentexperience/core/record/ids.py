@@ -1,35 +1,24 @@
 """IDs: random ones, and those derived from a run so that finalizing it again writes nothing new."""
 
-import os
 from collections.abc import Iterable
 from hashlib import sha256
-from uuid import UUID, SafeUUID
+from uuid import UUID, uuid4
 
 from agentexperience.core.errors import UsageError
 from agentexperience.core.identity import Scope
 
 _NAMESPACE = bytes.fromhex("0b6a8a3f1c2d4f5e9a703d1c9f2b8e41")
 _FEEDBACK = bytes.fromhex("3f5a1d628c044b91a7e36d2f0b48c915")
-_FREE_BITS = ~(0xF << 76 | 0b11 << 62)
-_UNKNOWN = SafeUUID.unknown
-
-
-def _uuid(data: bytes, version: int) -> UUID:
-    # Every tool call needs an ID, and UUID's constructor spends most of its time checking arguments.
-    made = object.__new__(UUID)
-    object.__setattr__(made, "int", int.from_bytes(data) & _FREE_BITS | version << 76 | 0b10 << 62)
-    object.__setattr__(made, "is_safe", _UNKNOWN)
-    return made
 
 
 def new_id() -> UUID:
     """Return a random version 4 UUID."""
-    return _uuid(os.urandom(16), 4)
+    return uuid4()
 
 
 def uuid8(data: bytes) -> UUID:
     """Hash `data` with SHA-256, and make a version 8 UUID of the digest's first half."""
-    return _uuid(sha256(data).digest()[:16], 8)
+    return UUID(bytes=sha256(data).digest()[:16], version=8)
 
 
 def scope_bytes(fields: Scope | Iterable[str | None]) -> bytes:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from agentexperience.core.callbacks import call
 from agentexperience.core.errors import UsageError
 from agentexperience.core.events import Event
-from agentexperience.core.flows.governing.lifecycle import as_instant, rules_of
+from agentexperience.core.flows.governing.lifecycle import rules_of
 from agentexperience.core.flows.runtime import Runtime
 from agentexperience.core.flows.signing import vetted_by_id
 from agentexperience.core.governance import confidence, engine, independence, lifecycle, tokens
@@ -23,7 +23,7 @@ from agentexperience.core.observer import observe
 from agentexperience.core.ports import Access
 from agentexperience.core.record.ids import as_id, experience_id, new_id
 from agentexperience.core.record.ledger import ERASED, Problem, Transition
-from agentexperience.core.record.time import Instant
+from agentexperience.core.record.time import Instant, as_instant
 from agentexperience.core.record.update import Kind, Source, Update
 from agentexperience.core.record.values import Record
 from agentexperience.core.record.weighing import Applied, ApplyOutcome, Proposal

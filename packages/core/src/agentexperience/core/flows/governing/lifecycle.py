@@ -32,7 +32,7 @@ from agentexperience.core.record.ledger import (
     Standing,
     Transition,
 )
-from agentexperience.core.record.time import Instant
+from agentexperience.core.record.time import Instant, as_instant
 from agentexperience.core.record.values import Status, Verification
 
 PRODUCER = "agentexperience.lifecycle"
@@ -234,11 +234,3 @@ def _entry(runtime: Runtime, noted: Noted) -> Entry:
 
 def _terms(request: str | None) -> frozenset[str]:
     return frozenset(reading(request or "").terms)
-
-
-def as_instant(moment: datetime | Instant) -> Instant:
-    if isinstance(moment, Instant):
-        return moment
-    if not isinstance(moment, datetime) or moment.utcoffset() is None:
-        raise UsageError("occurred_at must be a datetime with a time zone")
-    return Instant.of(moment)
