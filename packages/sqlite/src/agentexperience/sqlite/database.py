@@ -1,65 +1,24 @@
-"""Connections and transactions, each transaction one hop to a thread."""
+"""Opening and migrating a database, and giving each kind of work its threads."""
 
 import asyncio
 import os
 import sqlite3
-import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Concatenate
 
 from agentexperience.core.errors import StoreError
 from agentexperience.sqlite.postings import flipped
 from agentexperience.sqlite.statements import migrations
+from agentexperience.sqlite.threads import Threads, Writer
 
 _APPLICATION_ID = 0x41457870  # "AExp" in ASCII. It marks a file as ours.
 _OLDEST_VERSION = (3, 36)
 _BUSY_SECONDS = 30.0
 _READERS = 2
 _CHECKPOINT_TRIES, _CHECKPOINT_MILLISECONDS = 10, 100
-
-
-class _Threads:
-    """Worker threads with one connection each."""
-
-    def __init__(self, count: int, connect: Callable[[], sqlite3.Connection]) -> None:
-        self.executor = ThreadPoolExecutor(count, thread_name_prefix="agentexperience-sqlite")
-        self._connect = connect
-        self._connections: dict[int, sqlite3.Connection] = {}
-        self._count, self._turns = count, threading.Semaphore(count)
-        self._gate = threading.Lock()
-
-    def transact[T](self, begin: str, work: Callable[[sqlite3.Connection], T]) -> T:
-        with self._gate:
-            self._turns.acquire()
-        try:
-            thread = threading.get_ident()
-            if thread not in self._connections:
-                self._connections[thread] = self._connect()
-            with self._connections[thread] as connection:
-                connection.execute(begin)
-                return work(connection)
-        finally:
-            self._turns.release()
-
-    @contextmanager
-    def disconnected(self) -> Iterator[None]:
-        """Close the connections as their transactions end, and open none until the block is left."""
-        with self._gate:
-            for _ in range(self._count):
-                self._turns.acquire()
-            self._turns.release(self._count)
-            while self._connections:
-                self._connections.popitem()[1].close()
-            yield
-
-    def close(self) -> None:
-        self.executor.shutdown()
-        with self.disconnected():
-            pass
 
 
 class Database:
@@ -74,21 +33,19 @@ class Database:
         self, work: Callable[Concatenate[sqlite3.Connection, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Run `work` on one snapshot. It never waits for a writer."""
-        return await self._run(self._readers, "BEGIN", lambda connection: work(connection, *args, **kwargs))
+        return await self._readers.run("BEGIN", lambda connection: work(connection, *args, **kwargs))
 
     async def scan[**P, T](
         self, work: Callable[Concatenate[sqlite3.Connection, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Do as `read` does for long work, on a thread that no recall waits for."""
-        return await self._run(self._scanner, "BEGIN", lambda connection: work(connection, *args, **kwargs))
+        return await self._scanner.run("BEGIN", lambda connection: work(connection, *args, **kwargs))
 
     async def write[**P, T](
         self, work: Callable[Concatenate[sqlite3.Connection, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Run `work` holding the write lock, and return once it is committed."""
-        return await self._run(
-            self._writer, "BEGIN IMMEDIATE", lambda connection: work(connection, *args, **kwargs)
-        )
+        return await self._writer.write(lambda connection: work(connection, *args, **kwargs))
 
     async def keep[**P, T](
         self, work: Callable[Concatenate[sqlite3.Connection, P], T], /, *args: P.args, **kwargs: P.kwargs
@@ -97,24 +54,23 @@ class Database:
 
         So a run outlives its agent's timeout while the file is being rewritten.
         """
-        queued = self._run(
-            self._writer, "BEGIN IMMEDIATE", lambda connection: work(connection, *args, **kwargs)
-        )
+        queued = self._writer.write(lambda connection: work(connection, *args, **kwargs))
         try:
-            return await asyncio.shield(queued)
+            await asyncio.wait([queued])
         except asyncio.CancelledError:
             queued.get_loop().call_later(_BUSY_SECONDS, queued.cancel)
             queued.add_done_callback(lambda done: done.cancelled() or done.exception())
             raise
+        return queued.result()
 
     async def compact(self) -> bool:
         """Rewrite the file without its free space, and empty the log; False if a reader kept the log.
 
         Readers go on meanwhile. Writers wait for the rewrite, but hardly for a reader that holds up the log.
         """
-        await self._run(self._scanner, "VACUUM", lambda _: None)
+        await self._scanner.run("VACUUM", lambda _: None)
         for _ in range(_CHECKPOINT_TRIES):
-            if await self._run(self._scanner, "", _truncate_log):
+            if await self._scanner.run("", _truncate_log):
                 return True
             await asyncio.sleep(_CHECKPOINT_MILLISECONDS / 1000)
         return False
@@ -126,24 +82,20 @@ class Database:
         for threads in old:
             await asyncio.to_thread(threads.close)
 
-    def _threads(self) -> tuple[_Threads, _Threads, _Threads]:
-        writer = _Threads(1, self._connect)
+    def _threads(self) -> tuple[Writer, Threads, Threads]:
+        writer = Writer(self._connect, self._fault)
         if self._path is None:  # A database in memory exists only within its one connection.
             return writer, writer, writer
-        return writer, _Threads(_READERS, self._connect), _Threads(1, self._connect_to_scan)
+        return (
+            writer,
+            Threads(_READERS, self._connect, self._fault),
+            Threads(1, self._connect_to_scan, self._fault),
+        )
 
-    def _run[T](
-        self, threads: _Threads, begin: str, work: Callable[[sqlite3.Connection], T]
-    ) -> asyncio.Future[T]:
-        def transact() -> T:
-            try:
-                return threads.transact(begin, work)
-            except sqlite3.Error as error:
-                if getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_READONLY:
-                    self._reconnect_if_writable()
-                raise StoreError(f"the SQLite database {self._path or ':memory:'} failed: {error}") from error
-
-        return asyncio.get_running_loop().run_in_executor(threads.executor, transact)
+    def _fault(self, error: sqlite3.Error) -> StoreError:
+        if getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_READONLY:
+            self._reconnect_if_writable()
+        return StoreError(f"the SQLite database {self._path or ':memory:'} failed: {error}")
 
     def _reconnect_if_writable(self) -> None:
         """A file that was opened while read-only stays so, until the process has no connection to it."""
