@@ -40,9 +40,18 @@ def run(options, ids):
     return lambda *arguments: CliRunner().invoke(main, [*options, *arguments], catch_exceptions=False)
 
 
+def test_a_subject_is_erased_in_narrower_scopes_too_or_the_rest_is_named(run):
+    spared = run("erase", "--subject", "ann", "--no-subtree", "--yes")
+    assert spared.stderr == "Narrower scopes still hold data of this subject.\n"
+
+    rest = run("erase", "--subject", "ann", "--yes")
+    assert (rest.stdout, rest.stderr) == ("Erased 1 record in scope acme/support/refunds and below.\n", "")
+
+
 @pytest.mark.parametrize("command", [("erase", "--subject", "ann"), ("sweep", "--older-than", "30")])
 def test_nothing_is_erased_by_a_dry_run_or_without_a_terminal(run, command):
-    assert run(*command, "--dry-run").stdout == "Would erase 1 record in scope acme/support/refunds.\n"
+    here = ["--no-subtree"] if command[0] == "erase" else []
+    assert run(*command, *here, "--dry-run").stdout == "Would erase 1 record in scope acme/support/refunds.\n"
     refused = run(*command, "--subtree")
     assert refused.exit_code == 2
     assert "Erase 2 records in scope acme/support/refunds and below? There is no terminal" in refused.stderr

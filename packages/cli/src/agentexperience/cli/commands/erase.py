@@ -6,7 +6,7 @@ from uuid import UUID
 import click
 
 from agentexperience.cli.confirm import confirm, confirm_options
-from agentexperience.cli.options import json_option, shared_options, subtree_option
+from agentexperience.cli.options import json_option, shared_options
 from agentexperience.cli.scope import no_record, scope_name
 from agentexperience.cli.session import with_memory
 from agentexperience.cli.terminal import counted, echo, echo_json
@@ -45,20 +45,26 @@ def erase_asking(
 @click.command("erase")
 @click.argument("id", type=click.UUID, required=False)
 @click.option("--subject", help="Erase everything of this subject, in place of one record.")
-@subtree_option
+@click.option(
+    "--subtree/--no-subtree",
+    default=None,
+    help="Whether to reach narrower scopes too. For a subject, the default is to.",
+)
 @confirm_options
 @json_option
 @shared_options
 def command(
-    id: UUID | None, subject: str | None, subtree: bool, dry_run: bool, yes: bool, as_json: bool
+    id: UUID | None, subject: str | None, subtree: bool | None, dry_run: bool, yes: bool, as_json: bool
 ) -> None:
     """Erase the record ID, or all of a subject's data, for good."""
     result = erase_asking(
         lambda mine, count: mine.retention.erase(id, subject=subject, subtree=subtree, dry_run=count),
-        subtree=subtree,
+        subtree=subject is not None and subtree is not False,
         dry_run=dry_run,
         yes=yes,
         as_json=as_json,
     )
+    if result.more:
+        click.echo("Narrower scopes still hold data of this subject.", err=True)
     if id is not None and result.outcome is EraseOutcome.NOT_FOUND:
         raise no_record(id)
