@@ -81,6 +81,11 @@ async def finalize_all(mine, ids):
     return await mine.finalize_all([mine.run("triage", task=REQUEST, run_id=ids.run, recall=False)])
 
 
+async def deferred(mine, ids):
+    mine.benefit.defer_refresh()
+    return await mine.benefit.recent()
+
+
 async def measured(mine, ids):
     return await mine.benefit.measured(await mine.lessons())
 
@@ -121,6 +126,7 @@ READS = {
     "lessons": lambda m, i: m.lessons(),
     "lessons by search": lambda m, i: m.lessons(search="refund"),
     "failures": lambda m, i: m.failures(),
+    "benefit.defer_refresh": deferred,
     "benefit.recent": lambda m, i: m.benefit.recent(),
     "open_runs": lambda m, i: m.open_runs(),
     "finalize": lambda m, i: m.finalize(i.run),

@@ -6,7 +6,7 @@ import msgspec
 from msgspec.structs import asdict, replace
 from starlette.responses import Response
 
-from agentexperience.core import Description, RecallOutcome, StoreError, UsageError
+from agentexperience.core import Description, UsageError
 from agentexperience.core.benefit import words
 from agentexperience.core.record.codec import record_to_json
 from agentexperience.core.record.update import Update
@@ -68,8 +68,7 @@ async def try_request(visit: Visit) -> Response:
     if not text.strip():
         raise UsageError("text is blank: give the request to find lessons for")
     found = await visit.mine.explain(text)
-    if found.outcome is not RecallOutcome.COMPLETED:
-        raise StoreError(f"recall ended as {found.outcome}: {found.reason}")
+    found.outcome.require_completed(found.reason)
     return render.data(found) if visit.as_json else render.page(visit, "try.html", text=text, found=found)
 
 

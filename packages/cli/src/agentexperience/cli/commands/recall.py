@@ -8,7 +8,7 @@ from agentexperience.cli.session import open_memory, warn, with_memory
 from agentexperience.cli.terminal import echo, echo_json, notice, one_line, table
 from agentexperience.core.events import Event
 from agentexperience.core.flows.recalling.explanation import Explanation
-from agentexperience.core.flows.recalling.request import Recalled, RecallOutcome
+from agentexperience.core.flows.recalling.request import Recalled
 from agentexperience.core.scoped import ScopedMemory
 
 
@@ -54,11 +54,11 @@ def command(words: tuple[str, ...], explain: bool, as_json: bool) -> None:
 
     async def ask(mine: ScopedMemory) -> Recalled | Explanation:
         mine.benefit.defer_refresh()  # Its result would come after this process's only recall.
-        return await (mine.explain(text) if explain else mine.recall(text))
+        found = await mine.explain(text) if explain else await mine.recall(text)
+        found.outcome.require_completed(found.reason)
+        return found
 
     found = with_memory(ask, memory)
-    if found.outcome is not RecallOutcome.COMPLETED:
-        raise click.ClickException(f"recall ended as {found.outcome}: {found.reason}")
     for event in events:  # Only now, since an outage would otherwise be told several times.
         warn(event)
     if as_json:

@@ -7,6 +7,7 @@ from uuid import UUID
 import msgspec
 
 from agentexperience.core.block.ranked import Component, Ranked
+from agentexperience.core.errors import StoreError
 from agentexperience.core.flows.recalling.nearby import VectorSearch
 from agentexperience.core.flows.recalling.thread import Thread
 from agentexperience.core.recall.selection import Omission
@@ -19,6 +20,11 @@ class RecallOutcome(StrEnum):
     TIMED_OUT = "TimedOut"
     DENIED = "Denied"
     FAILED = "Failed"
+
+    def require_completed(self, reason: str | None) -> None:
+        """Raise for a caller that is no agent, and must not take a fault for an empty answer."""
+        if self is not RecallOutcome.COMPLETED:
+            raise StoreError(f"recall ended as {self}: {reason}")
 
 
 class Lesson(msgspec.Struct, frozen=True, kw_only=True):

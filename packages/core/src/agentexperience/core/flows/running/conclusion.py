@@ -70,7 +70,10 @@ class Conclusion:
             return Finalization(FinalizeOutcome.RUN_NOT_FINISHED, Stage.LOAD)
         self._hosts_own = False
         outcome = await self.reach(*self._end)
-        return await asyncio.shield(self._task) if self._task and outcome is _PENDING else outcome
+        if self._task is None or outcome is not _PENDING:
+            return outcome
+        await asyncio.wait([task := self._task])
+        return task.result()
 
     @staticmethod
     async def together(runtime: Runtime, access: Access, all: Sequence[Conclusion]) -> list[Finalization]:
