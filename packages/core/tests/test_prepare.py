@@ -4,7 +4,7 @@ import subprocess
 from datetime import date
 from enum import Enum
 from types import SimpleNamespace
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypedDict
 from urllib.parse import quote_plus
 
 import msgspec
@@ -410,3 +410,44 @@ def test_a_name_imported_only_for_type_checking_costs_only_its_own_field():
         "order.buyer": (),
         "when": ("soon",),
     }
+
+
+@dataclasses.dataclass
+class Page[T]:
+    items: list[T]
+    first: T | None
+
+
+class PageModel[T](pydantic.BaseModel):
+    items: list[T]
+    first: T | None
+
+
+class PageStruct[T](msgspec.Struct):
+    items: list[T]
+    first: T | None
+
+
+class PageDict[T](TypedDict):
+    items: list[T]
+    first: T | None
+
+
+type Pages[T] = list[Page[T]]
+
+
+@pytest.mark.parametrize("generic", [Page, PageModel, PageStruct, PageDict, Pages])
+def test_a_generics_arguments_belong_to_the_fields_that_take_them(generic):
+    def tool(page: generic[Literal["a"]]): ...
+
+    assert from_function(tool).arguments == {"page": (), "page.items": ("a",), "page.first": ("a",)}
+
+
+def test_a_generic_alias_is_read_as_what_it_stands_for():
+    type OrAll[T] = T | Literal["all"]
+    type ByName[T] = dict[str, T]
+    type Endless[T] = T | Endless[tuple[T, T]]
+
+    def tool(a: OrAll[OrAll[Literal["x"]]], b: ByName[Page[int]], c: Endless[Literal["y"]]): ...
+
+    assert from_function(tool).arguments == {"a": ("x", "all"), "b": (), "c": ("y",)}

@@ -5,7 +5,7 @@ import inspect
 import typing
 from annotationlib import Format, call_evaluate_function, get_annotations
 from collections.abc import Callable, Iterable, Mapping
-from enum import Enum
+from enum import Enum, EnumType
 from functools import lru_cache, partial
 from types import SimpleNamespace
 from typing import Annotated, Any, Literal
@@ -15,6 +15,7 @@ from agentexperience.core.record.tools import Scalar, ToolSpec
 
 _DEEPEST = 4  # No argument is stored below this depth.
 _MOST_NODES = 20_000
+_MOST_ALIASES = 8  # At one path. A generic alias can expand without end.
 
 
 class _Declared:
@@ -110,27 +111,41 @@ def _evaluated(annotation: object, namespace: dict[str, Any]) -> object:
         return None
 
 
-def _read_type(annotation: Any, path: tuple[str, ...], declared: _Declared) -> None:
-    if not declared.enter(repr(annotation), path):
+def _read_type(annotation: Any, path: tuple[str, ...], declared: _Declared, aliases: int = 0) -> None:
+    if aliases > _MOST_ALIASES or not declared.enter(repr(annotation), path):
         return
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
+    kind = origin or annotation
     if origin is Literal:
         declared.allow(path, arguments)
     elif origin is Annotated:
-        _read_type(arguments[0], path, declared)
-    elif origin is not None:
-        # A mapping's keys are chosen by the caller, so nothing under them is declared.
-        if not (isinstance(origin, type) and issubclass(origin, Mapping)):
-            for argument in arguments:
-                _read_type(argument, path, declared)
-    elif isinstance(annotation, type):
-        if issubclass(annotation, Enum):
-            declared.allow(path, annotation)
-        else:
-            for field, kind in _fields(annotation).items():
-                _read_type(kind, (*path, field), declared)
-    elif isinstance(annotation, typing.TypeAliasType):
-        _read_type(call_evaluate_function(annotation.evaluate_value, Format.FORWARDREF), path, declared)
+        _read_type(arguments[0], path, declared, aliases)
+    elif isinstance(kind, typing.TypeAliasType):
+        value = call_evaluate_function(kind.evaluate_value, Format.FORWARDREF)
+        _read_type(_filled(value, annotation), path, declared, aliases + 1)
+    elif isinstance(kind, EnumType):
+        declared.allow(path, kind)
+    elif isinstance(kind, type) and (fields := _fields(kind)):
+        for field, member in fields.items():
+            _read_type(_filled(member, annotation), (*path, field), declared)
+    # A mapping's keys are chosen by the caller, so nothing under them is declared.
+    elif not (isinstance(kind, type) and issubclass(kind, Mapping)):
+        for argument in arguments:
+            _read_type(argument, path, declared, aliases)
+
+
+def _filled(member: Any, generic: object) -> object:
+    """Put the arguments of a `generic` such as `Page[int]` in place of its parameters in `member`."""
+    parameters = getattr(typing.get_origin(generic), "__parameters__", ())
+    given = dict(zip(parameters, typing.get_args(generic), strict=False))
+    if isinstance(member, typing.TypeVar):
+        return given.get(member)
+    if not given or typing.get_origin(member) is None:
+        return member
+    try:
+        return member[tuple(given.get(each, each) for each in member.__parameters__)]
+    except Exception:  # It has no parameters, or they are variadic.
+        return member
 
 
 def _fields(kind: type) -> dict[str, object]:
