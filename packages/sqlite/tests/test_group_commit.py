@@ -31,6 +31,7 @@ async def behind_a_lock(tmp_path):
             other.execute("ROLLBACK")
             outcomes = await asyncio.gather(*tasks, return_exceptions=True)
             rows = [n for (n,) in other.execute("SELECT n FROM t")]
+        assert all(each.__cause__ for each in outcomes if isinstance(each, StoreError))
         kinds = [type(each) if isinstance(each, BaseException) else each for each in outcomes]
         return kinds, rows, statements.count("COMMIT")
 

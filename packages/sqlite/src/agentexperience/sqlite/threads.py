@@ -103,10 +103,12 @@ class Writer(Threads):
         for write in group:
             if (fault := failure or write.error) is None:
                 write.future.set_result(write.result)
+            elif isinstance(fault, sqlite3.Error):
+                translated = self._translate(fault)
+                translated.__cause__ = fault
+                write.future.set_exception(translated)
             else:
-                write.future.set_exception(
-                    self._translate(fault) if isinstance(fault, sqlite3.Error) else fault
-                )
+                write.future.set_exception(fault)
 
     def _fill(self, group: list[_Write], connection: sqlite3.Connection) -> None:
         """Do the group's first write, and add those that wait behind it."""
