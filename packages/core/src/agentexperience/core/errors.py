@@ -1,5 +1,7 @@
 """What this library raises. No message holds captured content."""
 
+from typing import TypeAliasType, get_args
+
 
 class ExperienceError(Exception):
     """The root of every error raised by this library."""
@@ -7,6 +9,12 @@ class ExperienceError(Exception):
 
 class UsageError(ExperienceError, ValueError):
     """An argument or a setting is wrong. The message says which, and what would be right."""
+
+
+def require_choice(setting: str, value: object, choices: TypeAliasType) -> None:
+    """Refuse a value that the alias of a `Literal` does not list."""
+    if value not in (known := get_args(choices.__value__)):
+        raise UsageError(f"{setting} must be one of {', '.join(map(repr, known))}")
 
 
 class FormatError(ExperienceError, ValueError):

@@ -62,10 +62,7 @@ def _times(text: str, count: int) -> str:
 
 
 def _counted(items: Iterable[str]) -> list[str]:
-    counts: dict[str, int] = {}
-    for item in items:
-        counts[item] = counts.get(item, 0) + 1
-    return [_times(item, count) for item, count in counts.items()]
+    return [_times(item, count) for item, count in Counter(items).items()]
 
 
 def _with_arguments(tool: str, arguments: Sequence[str]) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Container
 from agentexperience.core.block.lines import is_ignored
 from agentexperience.core.block.note import note_of, stored_calls
 from agentexperience.core.block.policy import BlockPolicy
+from agentexperience.core.capture.catch_all import split
 from agentexperience.core.record.index import Noted
 
 
@@ -21,6 +22,4 @@ def missing_tool(noted: Noted, available: Container[str], policy: BlockPolicy) -
         [at for at, step in enumerate(note.steps) if not step.failed]
     )
     # A catch-all tool's calls are named like `bash:pytest`.
-    return next(
-        (tool for tool in needed if tool not in available and tool.rpartition(":")[0] not in available), None
-    )
+    return next((tool for tool in needed if tool not in available and split(tool)[0] not in available), None)

@@ -1,12 +1,12 @@
 """How a block is laid out, and how much it may show."""
 
 from collections.abc import Collection
-from typing import Literal, get_args
+from typing import Literal
 from unicodedata import category
 
 import msgspec
 
-from agentexperience.core.errors import UsageError
+from agentexperience.core.errors import UsageError, require_choice
 from agentexperience.core.record.tools import LONGEST_ARGUMENT, is_showable_argument
 from agentexperience.core.text import is_blank, length
 
@@ -36,9 +36,9 @@ class BlockPolicy(msgspec.Struct, frozen=True, kw_only=True):
     """Tools whose stored excerpt `compact` and `verbose` show on the attempt that worked."""
 
     def __post_init__(self) -> None:
-        for setting, kind in (("layout", Layout), ("detail", Detail), ("failure_detail", FailureDetail)):
-            if getattr(self, setting) not in get_args(kind.__value__):
-                raise UsageError(f"{setting} must be one of {', '.join(map(repr, get_args(kind.__value__)))}")
+        require_choice("layout", self.layout, Layout)
+        require_choice("detail", self.detail, Detail)
+        require_choice("failure_detail", self.failure_detail, FailureDetail)
         for setting in ("max_records", "max_bytes"):
             limit = getattr(self, setting)
             if type(limit) is not int or limit < 1:

@@ -57,7 +57,7 @@ class ComparativeEvaluation(msgspec.Struct, frozen=True, kw_only=True):
     evaluated_at: datetime | Instant
 
 
-Attribution = HumanAssessment | ComparativeEvaluation
+type Attribution = HumanAssessment | ComparativeEvaluation
 
 
 class Offered(msgspec.Struct, frozen=True, kw_only=True):

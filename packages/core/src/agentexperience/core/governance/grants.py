@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from datetime import datetime, timedelta
-from typing import Literal, get_args
+from typing import Literal
 from unicodedata import category
 from uuid import UUID
 
@@ -10,8 +10,8 @@ import msgspec
 from msgspec.structs import replace
 
 from agentexperience.core.callbacks import MaybeAwaitable
-from agentexperience.core.errors import UsageError
-from agentexperience.core.governance.lifecycle import SEALED_PREFIX, empty_ids
+from agentexperience.core.errors import UsageError, require_choice
+from agentexperience.core.governance.lifecycle import empty_ids
 from agentexperience.core.identity import Scope
 from agentexperience.core.record.grant_results import GrantFacts, GrantOutcome, GrantResult
 from agentexperience.core.record.grants import Disclosure, Grant, GrantAccess, GrantEvent
@@ -22,7 +22,6 @@ from agentexperience.core.text import is_blank, is_storable
 
 type AccessLog = Literal["off", "best_effort", "required"]
 
-MOST_ROWS = 500
 FIRST = Instant.parse("0001-01-02T00:00:00Z")
 _LAST = Instant.parse("9999-12-31T00:00:00Z")
 _LONGEST_LIFETIME = timedelta(days=3650)
@@ -45,10 +44,7 @@ class GrantPolicy(msgspec.Struct, frozen=True, kw_only=True):
             raise UsageError(
                 f"max_lifetime must be a positive timedelta, at most {_LONGEST_LIFETIME.days} days"
             )
-        if self.access_log not in get_args(AccessLog.__value__):
-            raise UsageError(
-                f"access_log must be one of {', '.join(map(repr, get_args(AccessLog.__value__)))}"
-            )
+        require_choice("access_log", self.access_log, AccessLog)
         if self.access_log != "off" and not callable(self.on_lost):
             raise UsageError("an access log needs on_lost, a function for the rows that could not be written")
 
@@ -89,20 +85,6 @@ def _admin_problems(admin: Administration) -> Iterator[Problem]:
         yield Problem("AdministratorPrincipalId", "must not hold NUL or a lone surrogate")
     if admin.authorized_at is None or not FIRST <= as_instant(admin.authorized_at) <= _LAST:
         yield Problem("AuthorizedAt", "must say when the administrator was authorized")
-
-
-def reason_problems(reason: object) -> Iterator[Problem]:
-    if not isinstance(reason, str) or is_blank(reason):
-        yield Problem("Reason", "must be text that is not blank")
-    elif not is_storable(reason):
-        yield Problem("Reason", "must not hold NUL or a lone surrogate")
-    elif reason.startswith(SEALED_PREFIX):
-        yield Problem("Reason", f"must not start with {SEALED_PREFIX}, which marks sealed text")
-
-
-def limit_problems(limit: object) -> Iterator[Problem]:
-    if type(limit) is not int or not 1 <= limit <= MOST_ROWS:
-        yield Problem("Limit", f"must be a whole number from 1 to {MOST_ROWS}")
 
 
 def cutoff_problems(cutoff: Instant, now: Instant) -> Iterator[Problem]:

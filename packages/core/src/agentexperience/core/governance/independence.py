@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from enum import StrEnum
-from typing import Literal, get_args
+from typing import Literal
 from uuid import UUID
 
 import msgspec
 
-from agentexperience.core.errors import UsageError
+from agentexperience.core.errors import UsageError, require_choice
 from agentexperience.core.governance import tokens
 from agentexperience.core.governance.engine import ConfidenceEngine
 from agentexperience.core.governance.tokens import LONGEST_LIFETIME, Assessment, TokenFault
@@ -34,12 +34,8 @@ class ConfidencePolicy(msgspec.Struct, frozen=True, kw_only=True):
     """In seconds."""
 
     def __post_init__(self) -> None:
-        for name, known in (
-            ("mode", get_args(Mode.__value__)),
-            ("host_trusted", get_args(HostTrusted.__value__)),
-        ):
-            if getattr(self, name) not in known:
-                raise UsageError(f"ConfidencePolicy.{name} must be {' or '.join(known)}")
+        require_choice("ConfidencePolicy.mode", self.mode, Mode)
+        require_choice("ConfidencePolicy.host_trusted", self.host_trusted, HostTrusted)
         if not isinstance(self.engine, ConfidenceEngine | None):
             raise UsageError("ConfidencePolicy.engine must be a ConfidenceEngine")
         key, lifetime = self.token_key, self.token_lifetime

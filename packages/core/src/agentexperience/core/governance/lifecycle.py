@@ -24,7 +24,7 @@ from agentexperience.core.record.values import ELIGIBLE, Status
 from agentexperience.core.text import is_blank, is_storable
 
 SEALED_PREFIX = "aexp-sealed:v1:"
-MOST_EVENTS = 500
+MOST_ROWS = 500
 
 UNSET = Instant.parse("0001-01-01T00:00:00Z")
 _LAST_INSTANT = Instant.parse("9999-12-31T23:59:59.9999999Z")
@@ -106,9 +106,13 @@ def described(errors: tuple[Problem, ...]) -> str | None:
     return "; ".join(f"{each.path} {each.message}" for each in errors) or None
 
 
+def limit_problems(limit: object) -> Iterator[Problem]:
+    if not _whole(limit, 1, MOST_ROWS):
+        yield Problem("Limit", f"must be a whole number from 1 to {MOST_ROWS}")
+
+
 def paging_problems(limit: int, after: int | None) -> Iterator[Problem]:
-    if not _whole(limit, 1, MOST_EVENTS):
-        yield Problem("Limit", f"must be a whole number from 1 to {MOST_EVENTS}")
+    yield from limit_problems(limit)
     if after is not None and not _whole(after, 0, LAST_REVISION):
         yield Problem("StartAfterRevision", "must be None, or a revision from 0 on")
 
@@ -153,19 +157,28 @@ def problems(event: Transition) -> Iterator[Problem]:
         yield Problem("PriorStatus", f"must be None or one of {', '.join(Status)}")
     if event.current_status not in _STATUSES:
         yield Problem("CurrentStatus", f"must be one of {', '.join(Status)}")
-    for path, text in (("Reason", event.reason), ("Producer", event.producer)):
-        if not isinstance(text, str) or is_blank(text):
-            yield Problem(path, "must be text that is not blank")
-        elif not is_storable(text):
-            yield Problem(path, "must not hold NUL or a lone surrogate")
-        elif path == "Reason" and text.startswith(SEALED_PREFIX):
-            yield Problem(path, f"must not start with {SEALED_PREFIX}, which marks sealed text")
+    yield from reason_problems(event.reason)
+    yield from _text_problems("Producer", event.producer)
     if event.occurred_at <= UNSET:
         yield Problem("OccurredAt", "must be set")
     elif event.occurred_at > _LAST_INSTANT:
         yield Problem("OccurredAt", "must be before the year 10000, in UTC")
     if not _whole(event.expected_revision, 0, LAST_REVISION - 2):
         yield Problem("ExpectedRevision", "must be a whole number from 0 on, with room for the next revision")
+
+
+def reason_problems(reason: object) -> Iterator[Problem]:
+    if errors := tuple(_text_problems("Reason", reason)):
+        yield from errors
+    elif isinstance(reason, str) and reason.startswith(SEALED_PREFIX):
+        yield Problem("Reason", f"must not start with {SEALED_PREFIX}, which marks sealed text")
+
+
+def _text_problems(path: str, text: object) -> Iterator[Problem]:
+    if not isinstance(text, str) or is_blank(text):
+        yield Problem(path, "must be text that is not blank")
+    elif not is_storable(text):
+        yield Problem(path, "must not hold NUL or a lone surrogate")
 
 
 def _repeats(event: Transition, stored: Logged) -> bool:

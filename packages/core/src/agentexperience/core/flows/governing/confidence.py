@@ -17,7 +17,7 @@ from agentexperience.core.flows.signing import vetted_by_id
 from agentexperience.core.governance import confidence, engine, independence, lifecycle, tokens
 from agentexperience.core.governance.confidence import EvidencePage, Filter, Observation, Reading, Tally
 from agentexperience.core.governance.independence import Admitted, Claim, Refusal
-from agentexperience.core.governance.lifecycle import MOST_EVENTS, HistoryOutcome
+from agentexperience.core.governance.lifecycle import MOST_ROWS, HistoryOutcome
 from agentexperience.core.governance.tokens import IssuedToken
 from agentexperience.core.observer import observe
 from agentexperience.core.ports import Access
@@ -104,7 +104,7 @@ class Confidence:
         updates: list[Update] = []
         after = 0
         while after < record.revision:
-            _, events = await self._ledger.history(self._access, key, after, MOST_EVENTS)
+            _, events = await self._ledger.history(self._access, key, after, MOST_ROWS)
             # An event that landed after the record was read is not in its counters.
             updates += [
                 e.confidence for e in events if e.confidence and e.applied_revision <= record.revision
@@ -121,7 +121,7 @@ class Confidence:
     ) -> EvidencePage:
         """List what was submitted for a record, duplicates included, past the evidence ID `after`."""
         key, start = as_id(id), None if after is None else as_id(after)
-        if errors := (*lifecycle.empty_ids(ExperienceId=key), *lifecycle.paging_problems(limit, None)):
+        if errors := (*lifecycle.empty_ids(ExperienceId=key), *lifecycle.limit_problems(limit)):
             return EvidencePage(HistoryOutcome.INVALID, errors=errors)
         if not self._access.permitted:
             return EvidencePage(HistoryOutcome.DENIED)

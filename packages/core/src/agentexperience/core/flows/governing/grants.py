@@ -10,8 +10,14 @@ from agentexperience.core.errors import UsageError
 from agentexperience.core.events import Event
 from agentexperience.core.flows.runtime import Runtime
 from agentexperience.core.governance import grants
-from agentexperience.core.governance.grants import MOST_ROWS, Administration, Terms
-from agentexperience.core.governance.lifecycle import described, empty_ids
+from agentexperience.core.governance.grants import Administration, Terms
+from agentexperience.core.governance.lifecycle import (
+    MOST_ROWS,
+    described,
+    empty_ids,
+    limit_problems,
+    reason_problems,
+)
 from agentexperience.core.identity import Scope
 from agentexperience.core.observer import observe
 from agentexperience.core.ports import Access
@@ -115,7 +121,7 @@ class Grants:
         """Remove a batch of expired grants, with their events. One that is only revoked stays."""
         now = self._runtime.now().truncated()
         with observe("grant.purge", skip=dry_run) as operation:
-            if refusal := self._screen(tuple(grants.limit_problems(limit)), admin):
+            if refusal := self._screen(tuple(limit_problems(limit)), admin):
                 result = GrantPurge(refusal[0], errors=refusal[1])
             elif dry_run:
                 return GrantPurge(GrantOutcome.FOUND, await self._store.expired(self._access, now))
@@ -137,7 +143,7 @@ class Grants:
         """Remove a batch of the rows recorded before a moment that lies at least 30 days back."""
         store, access, cutoff = self._store, self._access, as_instant(before).truncated()
         with observe("grant.access.purge", skip=dry_run, scope_match=scope_match(subtree)) as operation:
-            if refusal := self._screen(tuple(grants.limit_problems(limit)), admin):
+            if refusal := self._screen(tuple(limit_problems(limit)), admin):
                 result = GrantPurge(refusal[0], errors=refusal[1])
             elif errors := tuple(grants.cutoff_problems(cutoff, await store.now(access))):
                 result = GrantPurge(GrantOutcome.INVALID, errors=errors)
@@ -168,7 +174,7 @@ class Grants:
         problems: tuple[Problem, ...],
         decide: _Decide,
     ) -> GrantResult:
-        if refusal := self._screen((*problems, *grants.reason_problems(reason)), admin):
+        if refusal := self._screen((*problems, *reason_problems(reason)), admin):
             result = GrantResult(refusal[0], errors=refusal[1])
         else:
             assert admin is not None and admin.authorized_at is not None  # `_screen` refused a missing one.
@@ -196,7 +202,7 @@ class Grants:
     ) -> GrantPage[Row]:
         key: UUID | None = None if id is None else as_id(id)
         start = _position(after)
-        if errors := (*grants.limit_problems(limit), *(empty_ids(ExperienceId=key) if key else ())):
+        if errors := (*limit_problems(limit), *(empty_ids(ExperienceId=key) if key else ())):
             return GrantPage(GrantOutcome.INVALID, errors=errors)
         if not self._access.permitted:
             return GrantPage(GrantOutcome.DENIED)
