@@ -61,4 +61,22 @@ async def test_a_context_that_outlives_a_request_does_not_keep_its_run(world, as
     await world.memory.close()
     gc.collect()
 
-    assert [run() for run in runs[:-1]] == [None, None]  # The framework caches the latest middleware.
+    assert [run() for run in runs] == [None] * 3
+
+
+async def test_a_run_and_its_raw_text_are_freed_without_the_cycle_collector(world):
+    held = []
+
+    async def connect() -> str:
+        run = current().run
+        held.extend(map(weakref.ref, (run, run._journal.recorder)))
+        return "connected"
+
+    agent = world.agent([call("connect"), "Done."], tools=[connect])
+    gc.disable()
+    try:
+        await agent.run("Go")
+        await world.memory.close()
+        assert [each() for each in held] == [None, None]
+    finally:
+        gc.enable()

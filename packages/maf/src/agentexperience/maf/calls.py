@@ -6,7 +6,6 @@ from typing import Any
 from agent_framework import (
     Content,
     FunctionInvocationContext,
-    FunctionMiddleware,
     FunctionTool,
     Message,
     MiddlewareTermination,
@@ -24,7 +23,7 @@ _REJECTED = "The call was not approved."
 _FAILED = "The call failed."
 
 
-class Calls(FunctionMiddleware):
+class Calls:
     """One invocation's calls: those that the framework runs, and those that only its messages show."""
 
     def __init__(self, run: Run, guard: Guard) -> None:

@@ -10,7 +10,6 @@ from agent_framework import (
     AgentContext,
     AgentResponse,
     ChatContext,
-    ChatMiddleware,
     ChatResponse,
     Content,
     HistoryProvider,
@@ -27,6 +26,7 @@ from agentexperience.maf.caller import Setting
 from agentexperience.maf.calls import Calls
 from agentexperience.maf.faults import Guard
 from agentexperience.maf.hints import Hints
+from agentexperience.maf.hooks import ChatHook
 from agentexperience.maf.threads import Thread, thread_of
 
 # Weak, because a pooled connection keeps the context that opened it, and a run holds unredacted text.
@@ -43,7 +43,7 @@ def current() -> Invocation | None:
     return None if held is None else held()
 
 
-class Invocation(ChatMiddleware):
+class Invocation:
     """Feeds a run, and as chat middleware puts its block and hints in the requests to the model."""
 
     def __init__(
@@ -68,6 +68,7 @@ class Invocation(ChatMiddleware):
         self._keyed = keyed
         self._thread: Thread | None = None
         self._hints = Hints(run)
+        self._hook = ChatHook(self)
         self._role = role  # None when nothing is injected.
         self._block: Message | None = None
         self._asked: list[Message] = []
@@ -98,7 +99,7 @@ class Invocation(ChatMiddleware):
     async def prepare(self, context: SessionContext) -> None:
         """Start the run and add its block. Auto-approval repeats this step within one invocation."""
         with self._injecting:
-            context.extend_middleware(blocks.SOURCE, [self])
+            context.extend_middleware(blocks.SOURCE, [self._hook])
             if not self._started:
                 self._started = True
                 self._in_trace = bookmark()  # The framework's span is over by the time that the run ends.

@@ -29,6 +29,7 @@ from agentexperience.core.verify.verifiers import AnyVerifier
 from agentexperience.maf.blocks import SOURCE
 from agentexperience.maf.caller import callers_context, remember_callers
 from agentexperience.maf.faults import Guard
+from agentexperience.maf.hooks import FunctionHook
 from agentexperience.maf.invocation import Invocation, as_current, current
 from agentexperience.maf.streams import watch
 
@@ -171,7 +172,8 @@ class Capture(AgentMiddleware):
         invocation = Invocation(
             self._memory, run, context, identity=identity, keyed=keyed, role=self._role, served=self._served
         )
-        context.client_kwargs["middleware"] = [invocation.calls, *context.client_kwargs.get("middleware", ())]
+        given = context.client_kwargs.get("middleware", ())
+        context.client_kwargs["middleware"] = [FunctionHook(invocation.calls), *given]
         return invocation
 
     async def _resolve(self, context: AgentContext) -> dict[str, Any]:

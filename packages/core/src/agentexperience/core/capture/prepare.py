@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from typing import Any
+from weakref import ref
 
 import msgspec
 
@@ -54,7 +55,7 @@ class OpenCall:
     )
 
     def __init__(self, recorder: Recorder, tool: str, at: Instant, attempt: int) -> None:
-        self._recorder = recorder
+        self._recorder = ref(recorder)  # Weak, or raw text would wait for the cycle collector.
         self._tool = tool
         self._started_at = at
         self._attempt = attempt
@@ -76,10 +77,9 @@ class OpenCall:
         error: str | BaseException | type[BaseException] | None = None,
     ) -> None:
         """Record how the call ended. Only the first ending counts."""
-        if self._ended_at is not None:
+        if self._ended_at is not None or (recorder := self._recorder()) is None:
             return
         self._ended_at = at
-        recorder = self._recorder
         self._result = text = None if result is None else recorder._text_of(result)
         if error is None:
             self._error, self._safe_class = recorder.outcomes.of_result(
@@ -91,15 +91,16 @@ class OpenCall:
         if isinstance(error, BaseException):
             self._digest = recorder._digest_of(error, self._arguments)
         recorder.failed |= self._error is not None
-        self._notice()
+        self._notice(recorder)
 
     def discard(self) -> None:
         """Forget a call that never ran. Its secrets stay known."""
-        self._recorder._calls.pop(self, None)
+        if (recorder := self._recorder()) is not None:
+            recorder._calls.pop(self, None)
 
-    def _notice(self) -> None:
+    def _notice(self, recorder: Recorder) -> None:
         for text in (self._result, self._error):
-            if text and self._recorder._notice(text):
+            if text and recorder._notice(text):
                 self._suspect = True
 
 
@@ -186,7 +187,7 @@ class Recorder:
             call._ended_at = given.started_at + given.duration
             call._result, call._error, call._safe_class = given.result, given.error, given.safe_class
             call._digest = given.message_digest
-            call._notice()
+            call._notice(self)
 
     def calls(self, at: Instant) -> tuple[Call, ...]:
         """Return every call in start order, redacted with every secret seen so far."""

@@ -48,6 +48,7 @@ class VectorSearch:
     def close(self) -> None:
         if self._embedding is not None and self.vector is None:
             self._runtime.tasks.abandon(self._embedding)
+        self._embedding = None  # A failed task's traceback leads back here.
 
     def cosine(self, id: UUID) -> float | None:
         return None if self.fallback else self._cosines.get(id)
