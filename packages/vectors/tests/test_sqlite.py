@@ -8,9 +8,12 @@ import sys
 import threading
 from array import array
 from contextlib import closing
+from unittest.mock import patch
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from agentexperience.core import Identity, Memory, UsageError, tool_succeeded
 from agentexperience.core.ports import Access
@@ -293,6 +296,24 @@ def test_a_clustered_matrix_finds_what_an_exact_search_does_through_changes(spre
     assert not held.wants_clustering
     newest = data[9000 - BACKGROUND_SAMPLE : 9000]
     assert held.background(data[0]) == pytest.approx((newest @ data[0]).mean(), abs=1e-6)
+
+
+@given(
+    st.lists(st.tuples(st.sets(st.integers(0, 30)), st.lists(st.integers(0, 30), unique=True)), max_size=8)
+)
+def test_a_matrix_holds_each_records_latest_vector_and_samples_the_newest(changes):
+    held, expected, random = Matrix(3), {}, np.random.default_rng(0)
+    asked = np.array([1, 0, 0], np.float32)
+    with patch("agentexperience.vectors.matrix.BACKGROUND_SAMPLE", 4):
+        for gone, written in changes:
+            vectors = {record: random.normal(size=3).astype("<f4") for record in written}
+            held.update(gone | vectors.keys(), [(n, 0, vector.tobytes()) for n, vector in vectors.items()])
+            expected = {record: cosine for record, cosine in expected.items() if record not in gone}
+            expected |= {record: vector[0] / np.linalg.norm(vector) for record, vector in vectors.items()}
+
+            assert held.cosines(asked, range(-1, 32)) == pytest.approx(expected, abs=1e-5)
+            if newest := [expected[record] for record in sorted(expected)[-4:]]:
+                assert held.background(asked) == pytest.approx(np.mean(newest), abs=1e-5)
 
 
 def test_a_store_without_an_index_is_refused():

@@ -3,6 +3,7 @@
 import bisect
 import copy
 import math
+from array import array
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import batched
@@ -26,7 +27,8 @@ _TRIALS, _TRIAL_NEIGHBOURS, _TRIAL_RECALL = 512, 32, 0.987
 _CELLS_PER_ROOT = 2
 _TRAINING_PER_CELL, _TRAINING_ROUNDS = 40, 6
 _BATCH = 512
-_BOOKKEEPING_BYTES = 200
+_ROW_BYTES, _CELL_BYTES = 34, 600
+"""What is kept for each vector beside its components, and for each cell."""
 
 
 def units(blobs: Sequence[bytes]) -> Floats:
@@ -73,21 +75,22 @@ class Matrix:
         self._depth = _LEAST_DEPTH
         self._changes = 0
         self._clustered_at = 0
-        self._places: dict[int, tuple[int, int]] = {}
-        self._records: list[int] = []
-        self._sample: dict[int, Floats] = {}
+        # In order, each beside its cell and its row there. A dict would outweigh a narrow vector.
+        self._records, self._homes, self._rows = array("q"), array("i"), array("i")
         self._sample_sum = np.zeros(dimension)
 
     def __len__(self) -> int:
-        return len(self._places)
+        return len(self._records)
 
     @property
     def sampled(self) -> int:
-        return len(self._sample)
+        return min(len(self), BACKGROUND_SAMPLE)
 
     @property
     def bytes(self) -> int:
-        return (len(self) + self.sampled + 32) * (4 * self.dimension + _BOOKKEEPING_BYTES)
+        return (len(self) + 32) * (4 * self.dimension + _ROW_BYTES) + len(self._cells) * (
+            4 * self.dimension + _CELL_BYTES
+        )
 
     @property
     def wants_clustering(self) -> bool:
@@ -96,28 +99,28 @@ class Matrix:
 
     def update(self, gone: Collection[int], rows: Iterable[Row]) -> None:
         """Drop the records that are `gone`, then add `rows`."""
-        self._drop([record for record in gone if record in self._places])
+        sample = set(self._records[-BACKGROUND_SAMPLE:])
+        self._sample_sum -= self._units(sample.intersection(gone)).sum(axis=0, dtype=np.float64)
+        sample.difference_update(gone)
+        self._drop(self._held(gone))
         for batch in batches(rows):
             records, lessons, blobs = zip(*batch, strict=True)
-            self._add(_Cell(np.array(records, np.int64), np.array(lessons, np.int64), units(blobs)))
             for record in records:
-                bisect.insort(self._records, record)
+                place = bisect.bisect_left(self._records, record)
+                for column, value in ((self._records, record), (self._homes, 0), (self._rows, 0)):
+                    column.insert(place, value)
+            self._add(_Cell(np.array(records, np.int64), np.array(lessons, np.int64), units(blobs)))
             self._changes += len(batch)
         newest = set(self._records[-BACKGROUND_SAMPLE:])
-        for record in self._sample.keys() - newest.difference(gone):
-            self._sample_sum -= self._sample.pop(record)
-        for record in newest - self._sample.keys():
-            self._sample[record] = self._unit(record).copy()
-            self._sample_sum += self._sample[record]
+        self._sample_sum -= self._units(sample - newest).sum(axis=0, dtype=np.float64)
+        self._sample_sum += self._units(newest - sample).sum(axis=0, dtype=np.float64)
 
     def background(self, unit: Floats) -> float:
         return float(self._sample_sum @ unit) / self.sampled
 
     def cosines(self, unit: Floats, records: Iterable[int]) -> dict[int, float]:
-        held = [record for record in records if record in self._places]
-        if not held:
-            return {}
-        return dict(zip(held, (np.array(list(map(self._unit, held))) @ unit).tolist(), strict=True))
+        held = self._held(records)
+        return dict(zip(held, (self._units(held) @ unit).tolist(), strict=True))
 
     def nearest(self, unit: Floats, limit: int, skip_lessons: Sequence[int]) -> dict[int, float]:
         """Return the nearest records' cosines, the highest first."""
@@ -150,9 +153,8 @@ class Matrix:
     def copy(self) -> Matrix:
         """Return a matrix that shares only what never changes."""
         twin = copy.copy(self)
-        twin._cells, twin._places = self._cells.copy(), self._places.copy()
-        twin._records = self._records.copy()
-        twin._sample, twin._sample_sum = self._sample.copy(), self._sample_sum.copy()
+        twin._cells, twin._sample_sum = self._cells.copy(), self._sample_sum.copy()
+        twin._records, twin._homes, twin._rows = self._records[:], self._homes[:], self._rows[:]
         return twin
 
     def cluster(self, wanted: Callable[[], bool]) -> None:
@@ -174,10 +176,14 @@ class Matrix:
         self._depth = max(_LEAST_DEPTH, _depth_needed(trials, whole.units, self._centres, [*homes.values()]))
         self._clustered_at, self._changes = len(self), 0
 
-    def _unit(self, record: int) -> Floats:
-        number, row = self._places[record]
-        unit: Floats = self._cells[number].units[row]
-        return unit
+    def _held(self, records: Iterable[int]) -> list[int]:
+        known = self._records
+        return [each for each in records if (at := bisect.bisect(known, each)) and known[at - 1] == each]
+
+    def _units(self, records: Iterable[int]) -> Floats:
+        places = (bisect.bisect_left(self._records, record) for record in records)
+        found = [self._cells[self._homes[place]].units[self._rows[place]] for place in places]
+        return np.array(found) if found else self._empty.units
 
     def _add(self, new: _Cell) -> None:
         if self._centres is not None:
@@ -191,12 +197,17 @@ class Matrix:
     def _extend(self, number: int, new: _Cell) -> None:
         start = len(self._cells[number].records)
         self._cells[number] = _joined([self._cells[number], new])
-        self._places.update((record, (number, row)) for row, record in enumerate(new.records.tolist(), start))
+        for row, record in enumerate(new.records.tolist(), start):
+            place = bisect.bisect_left(self._records, record)
+            self._homes[place], self._rows[place] = number, row
 
     def _drop(self, records: Sequence[int]) -> None:
+        homes = set()
         for record in records:
-            del self._records[bisect.bisect_left(self._records, record)]
-        for number in {self._places.pop(record)[0] for record in records}:
+            place = bisect.bisect_left(self._records, record)
+            homes.add(self._homes[place])
+            del self._records[place], self._homes[place], self._rows[place]
+        for number in homes:
             cell, self._cells[number] = self._cells[number], self._empty
             self._extend(number, cell.only(~np.isin(cell.records, records)))
 
