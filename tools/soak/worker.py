@@ -12,6 +12,7 @@ from pathlib import Path
 from agentexperience.core import Event, Memory, Settings
 from agentexperience.core.testing import ScriptedEmbedder
 from agentexperience.postgres import PostgresStore
+from agentexperience.sqlite import SqliteStore
 from agentexperience.vectors.sqlite import SqliteVectors
 from tools.soak.agent import Scripted, current_call
 from tools.soak.ledger import Entry, Told, Weighed, encode
@@ -65,8 +66,8 @@ class _Worker:
                 self._embedder.hung = True
             case "full":
                 resource.setrlimit(resource.RLIMIT_FSIZE, (0, self._file_limit[1]))
-            case "reopen":  # A file's mode counts only when it is opened.
-                tasks.create_task(store.close())
+            case "reopen" if isinstance(store, SqliteStore):  # A file's mode counts only when it is opened.
+                tasks.create_task(asyncio.to_thread(store.database.reconnect))
             case "exhaust" if isinstance(store, PostgresStore):
                 healed = self._healed = asyncio.Event()
                 for _ in range(_POOL):

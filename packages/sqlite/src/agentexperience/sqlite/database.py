@@ -82,6 +82,12 @@ class Database:
         for threads in old:
             await asyncio.to_thread(threads.close)
 
+    def reconnect(self) -> None:
+        """Have a file opened afresh, by the same threads. This blocks until their transactions end."""
+        with ExitStack() as stack:
+            for threads in (self._writer, self._scanner, self._readers):
+                stack.enter_context(threads.disconnected())
+
     def _threads(self) -> tuple[Writer, Threads, Threads]:
         writer = Writer(self._connect, self._fault)
         if self._path is None:  # A database in memory exists only within its one connection.
@@ -93,16 +99,11 @@ class Database:
         )
 
     def _fault(self, error: sqlite3.Error) -> StoreError:
-        if getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_READONLY:
-            self._reconnect_if_writable()
+        read_only = getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_READONLY
+        # A file that was opened while read-only stays so, until the process has no connection to it.
+        if read_only and self._path is not None and os.access(self._path, os.W_OK):
+            self.reconnect()
         return StoreError(f"the SQLite database {self._path or ':memory:'} failed: {error}")
-
-    def _reconnect_if_writable(self) -> None:
-        """A file that was opened while read-only stays so, until the process has no connection to it."""
-        if self._path is not None and os.access(self._path, os.W_OK):
-            with ExitStack() as stack:
-                for threads in (self._writer, self._scanner, self._readers):
-                    stack.enter_context(threads.disconnected())
 
     def _connect(self) -> sqlite3.Connection:
         if sqlite3.sqlite_version_info < _OLDEST_VERSION:
