@@ -160,12 +160,16 @@ class Reader:
             getattr(self, language)(block)
 
     def python(self, block):
+        if "LocalEmbedder(" in block and sys.version_info >= (3, 15):
+            pytest.importorskip("fastembed", reason="onnxruntime has no build for Python 3.15")
         code = compile(block, "<page>", "exec", flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
         if inspect.iscoroutine(pending := eval(code, vars(self._module))):
             self._runner.run(pending)
         self._printed = self._capsys.readouterr().out
 
     def sh(self, block):
+        if "curl " in block and not shutil.which("curl"):
+            pytest.skip("this page needs curl")
         self._printed = ""
         script = "\n".join(line for line in block.splitlines() if not checked_in_place_of_running(line))
         if not script.strip():

@@ -1,5 +1,6 @@
 """What this library raises. No message holds captured content."""
 
+import sys
 from typing import TypeAliasType, get_args
 
 
@@ -40,7 +41,8 @@ class MissingPackageError(ExperienceError, ModuleNotFoundError):
     def __init__(self, feature: str, extra: str | None = None) -> None:
         bundle = f'".[{extra}]"' if extra else "."
         single = _SEPARATELY.get(extra, f"./packages/{extra}")
+        caveat = ". It needs Python 3.14" if extra == "local" and sys.version_info >= (3, 15) else ""
         super().__init__(
             f"{feature} is not installed: run `pip install {bundle}` in a clone of AgentExperience, "
-            f"or `pip install {single}` if you install its packages one by one"
+            f"or `pip install {single}` if you install its packages one by one{caveat}"
         )
