@@ -3,6 +3,7 @@
 from datetime import timedelta
 
 import pytest
+from msgspec.structs import replace
 
 from agentexperience.core import (
     CONTRACT,
@@ -235,3 +236,19 @@ async def test_a_worker_finds_at_once_what_another_has_learned_since_it_last_loo
         warm, cold = await reader.recall(request), await open_memory().acting_as(identity).recall(request)
         assert set(ids(warm)) == {first, second}
         assert [each.components[0] for each in warm.lessons] == [each.components[0] for each in cold.lessons]
+
+
+async def test_a_match_is_as_relevant_whether_or_not_the_scopes_records_hold_fixes(memory, identity):
+    relevances = []
+    for failing in (False, True):
+        mine = memory.acting_as(replace(identity, scope=replace(identity.scope, team=str(failing))))
+        for number, text in enumerate([REQUEST, "the refund was sent twice", "a lock on the door"]):
+            async with mine.run("triage", task=text, recall=False) as run:
+                if failing:
+                    run.record_call(word(number), {"force": True}, error="exit 3")
+                run.record_call(word(number), {"force": False}, result="ok")
+                run.verdict(True)
+        [lesson] = (await mine.recall("my refund is stuck on a lock again")).lessons
+        relevances.append(lesson.components[0])
+
+    assert relevances[0] == relevances[1]

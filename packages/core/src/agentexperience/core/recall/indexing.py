@@ -17,7 +17,10 @@ from agentexperience.core.record.note import Note
 from agentexperience.core.record.values import MODEL_KEY, LifecycleEvent, Record
 
 FAILURE = "!"
-"""Opens a term that is the signature of a fixed failure. No request has such a term."""
+"""Opens a term that is the signature of a fixed failure. No request has such a term.
+
+Alone, it marks a wording that holds only those, and so is no part of the requests' statistics.
+"""
 
 
 def entry_for(
@@ -37,7 +40,7 @@ def entry_for(
     readings = stored_readings(record.payload.task_summary or "") or stored_readings(record.task_id)
     wordings = list(map(Reading.stored, readings))
     if steps.fixed:
-        wordings.append(tuple(dict.fromkeys(FAILURE + key for _, key in steps.fixed)))
+        wordings.append((*dict.fromkeys(FAILURE + key for _, key in steps.fixed), FAILURE))
     return Entry(
         record=record,
         note=note,

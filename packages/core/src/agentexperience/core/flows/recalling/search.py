@@ -9,7 +9,7 @@ from agentexperience.core.ports import Access, ContractSearcher
 from agentexperience.core.recall import relevance
 from agentexperience.core.recall.bitmaps import assemble, nearest
 from agentexperience.core.recall.cache import View
-from agentexperience.core.recall.indexing import candidates_of
+from agentexperience.core.recall.indexing import FAILURE, candidates_of
 from agentexperience.core.recall.relevance import Asked
 from agentexperience.core.recall.selection import Scored
 from agentexperience.core.recall.terms import asked_readings
@@ -28,7 +28,7 @@ class TextSearch:
         self._runtime, self._access = runtime, access
         self._text = text
         self._readings = asked_readings(text)
-        self.terms = {*SIZE_TERMS, *(term for reading in self._readings for term in reading.terms)}
+        self.terms = {*SIZE_TERMS, FAILURE, *(term for reading in self._readings for term in reading.terms)}
         self._asked = [Asked({"": 1.0})]
         self._overlaps: list[dict[tuple[int, str], Scored]] = [{}]
         """For each of `_asked`, the candidates that have been read so far, by ID and terms."""
@@ -118,7 +118,7 @@ class TextSearch:
         frequencies = {
             term: view.bitmaps[term].bit_count() for reading in self._readings for term in reading.terms
         }
-        wordings = max(view.state.wordings, *frequencies.values())
+        wordings = max(view.state.wordings - view.bitmaps[FAILURE].bit_count(), *frequencies.values())
         return [relevance.weighed(reading, frequencies, wordings) for reading in self._readings]
 
 
