@@ -88,9 +88,8 @@ class Matrix:
 
     @property
     def bytes(self) -> int:
-        return (len(self) + 32) * (4 * self.dimension + _ROW_BYTES) + len(self._cells) * (
-            4 * self.dimension + _CELL_BYTES
-        )
+        vector = STORED.itemsize * self.dimension
+        return (len(self) + 32) * (vector + _ROW_BYTES) + len(self._cells) * (vector + _CELL_BYTES)
 
     @property
     def wants_clustering(self) -> bool:
@@ -106,9 +105,10 @@ class Matrix:
         for batch in batches(rows):
             records, lessons, blobs = zip(*batch, strict=True)
             for record in records:
-                place = bisect.bisect_left(self._records, record)
-                for column, value in ((self._records, record), (self._homes, 0), (self._rows, 0)):
-                    column.insert(place, value)
+                place = self._place(record)
+                self._records.insert(place, record)
+                self._homes.insert(place, 0)  # `_add` fills in these two.
+                self._rows.insert(place, 0)
             self._add(_Cell(np.array(records, np.int64), np.array(lessons, np.int64), units(blobs)))
             self._changes += len(batch)
         newest = set(self._records[-BACKGROUND_SAMPLE:])
@@ -176,12 +176,15 @@ class Matrix:
         self._depth = max(_LEAST_DEPTH, _depth_needed(trials, whole.units, self._centres, [*homes.values()]))
         self._clustered_at, self._changes = len(self), 0
 
+    def _place(self, record: int) -> int:
+        return bisect.bisect_left(self._records, record)
+
     def _held(self, records: Iterable[int]) -> list[int]:
         known = self._records
         return [each for each in records if (at := bisect.bisect(known, each)) and known[at - 1] == each]
 
     def _units(self, records: Iterable[int]) -> Floats:
-        places = (bisect.bisect_left(self._records, record) for record in records)
+        places = map(self._place, records)
         found = [self._cells[self._homes[place]].units[self._rows[place]] for place in places]
         return np.array(found) if found else self._empty.units
 
@@ -198,13 +201,13 @@ class Matrix:
         start = len(self._cells[number].records)
         self._cells[number] = _joined([self._cells[number], new])
         for row, record in enumerate(new.records.tolist(), start):
-            place = bisect.bisect_left(self._records, record)
+            place = self._place(record)
             self._homes[place], self._rows[place] = number, row
 
     def _drop(self, records: Sequence[int]) -> None:
         homes = set()
         for record in records:
-            place = bisect.bisect_left(self._records, record)
+            place = self._place(record)
             homes.add(self._homes[place])
             del self._records[place], self._homes[place], self._rows[place]
         for number in homes:
